@@ -1,0 +1,125 @@
+"""What counts as a symbol, and how sequences of symbols become integers."""
+
+import reprlib
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Set
+from itertools import islice
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from streamoom.jit import Codes, kernel
+
+Symbol: TypeAlias = Hashable
+
+# Long enough to hide Python's share of the work, short enough to answer Ctrl-C at once.
+CHUNK = 1 << 16
+_SHORTEST_WORTH_COMPILING = 64
+
+_BRIEF = reprlib.Repr()
+_BRIEF.maxstring = _BRIEF.maxother = 80
+brief = _BRIEF.repr
+
+
+class Chunk(NamedTuple):
+    """A stretch of a sequence: its symbol at `t` is `distinct[indices[t]]`."""
+
+    distinct: list[Any]  # in order of first appearance
+    indices: Codes
+
+
+def check_symbol(symbol: Any, role: str = "a symbol") -> None:
+    try:
+        hash(symbol)
+    except TypeError:
+        raise TypeError(f"{role} must be hashable, and {brief(symbol)} is not") from None
+    if symbol is None or _differs_from_itself(symbol):
+        raise ValueError(f"{role} cannot be a missing value, such as {brief(symbol)}")
+
+
+def _differs_from_itself(value: Any) -> bool:
+    if isinstance(value, tuple):
+        return any(map(_differs_from_itself, value))
+    try:
+        return bool(value != value)
+    except TypeError:  # pandas.NA has no truth value
+        return True
+
+
+def chunks(symbols: Iterable[Any], role: str = "a symbol") -> Iterator[Chunk]:
+    """Cut a sequence or an iterator into chunks. The caller checks their distinct symbols."""
+    if isinstance(symbols, Set | Mapping) or not isinstance(symbols, Iterable):
+        raise TypeError(f"expected a sequence, such as a list, and got {brief(symbols)}")
+    if getattr(symbols, "ndim", 1) != 1:
+        raise ValueError(f"expected one dimension, and got an array of shape {np.shape(symbols)}")  # type: ignore[arg-type]
+    if isinstance(symbols, bytes | bytearray):
+        symbols = np.frombuffer(symbols, np.uint8)
+    elif hasattr(symbols, "to_numpy") and (array := symbols.to_numpy()).dtype.kind in "iuO":
+        symbols = array
+    if isinstance(symbols, str | np.ndarray):
+        pieces: Iterator[Any] = (symbols[t : t + CHUNK] for t in range(0, len(symbols), CHUNK))
+    else:
+        iterator = iter(symbols)
+        pieces = iter(lambda: list(islice(iterator, CHUNK)), [])
+    return (_factorize(piece, role) for piece in pieces)
+
+
+def encode(symbols: Iterable[Any], codes: dict[Symbol, int], known: list[Symbol]) -> Codes:
+    """The code of each symbol. New ones join `codes` and `known`, unless any is refused."""
+    new: dict[Symbol, int] = {}
+    encoded = [np.empty(0, np.int32)]
+    for distinct, indices in chunks(symbols):
+        for symbol in distinct:
+            if symbol not in codes and symbol not in new:
+                check_symbol(symbol)
+                new[symbol] = len(codes) + len(new)
+        table = [codes[symbol] if symbol in codes else new[symbol] for symbol in distinct]
+        encoded.append(np.array(table, np.int32).take(indices))
+    known.extend(new)
+    codes.update(new)
+    return np.concatenate(encoded)
+
+
+def _factorize(piece: Any, role: str) -> Chunk:
+    if len(piece) >= _SHORTEST_WORTH_COMPILING:
+        if isinstance(piece, str):
+            points = np.frombuffer(piece.encode("utf-32-le", "surrogatepass"), "<u4")
+            if chunk := _factorize_integers(points):
+                return Chunk(list(map(chr, chunk.distinct)), chunk.indices)
+        elif type(piece) is np.ndarray and (chunk := _factorize_integers(piece)):
+            return chunk
+    if isinstance(piece, np.ndarray):
+        # tolist() would turn dates into integers.
+        piece = list(piece) if piece.dtype.kind in "mM" else piece.tolist()
+    try:
+        distinct = list(dict.fromkeys(piece))
+    except TypeError:
+        for symbol in piece:
+            check_symbol(symbol, role)
+        raise
+    index = dict(zip(distinct, range(len(distinct)), strict=True))
+    return Chunk(distinct, np.fromiter(map(index.__getitem__, piece), np.int32, len(piece)))
+
+
+def _factorize_integers(values: Any) -> Chunk | None:
+    """By a table with a place for every value, where that is small enough."""
+    if values.dtype.kind not in "iu":
+        return None
+    least, most = int(values.min()), int(values.max())
+    if most - least > 16 * len(values) or most >= 2**63:
+        return None
+    indices = (values.astype(np.int64) - least).astype(np.int32)
+    distinct = np.empty(len(values), np.int32)
+    count = _renumber(indices, np.full(most - least + 1, -1, np.int32), distinct)
+    return Chunk((distinct[:count].astype(np.int64) + least).tolist(), indices)
+
+
+@kernel
+def _renumber(values: Codes, table: Codes, distinct: Codes) -> int:
+    count = 0
+    for t in range(len(values)):
+        if table[values[t]] < 0:
+            table[values[t]] = count
+            distinct[count] = values[t]
+            count += 1
+        values[t] = table[values[t]]
+    return count
