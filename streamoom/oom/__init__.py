@@ -1,0 +1,1 @@
+"""Observable operator models: Jaeger, Zhao and Kolling, "Efficient Estimation of OOMs"."""

@@ -1,0 +1,82 @@
+"""An OOM as the learners pass it around, and the algebra on it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from streamoom.jit import Floats
+from streamoom.state import State, checked_array, require
+
+# Below this, a probability in float32 is rounding error or about to underflow.
+NEGLIGIBLE = 1e-12
+LARGEST_ENTRY = 1e12  # products of two must fit in float32
+
+
+class Estimate(NamedTuple):
+    """An OOM in the paper's form, over the classes 0 to n - 1."""
+
+    operators: Floats  # (n, dim, dim), acting on column states
+    start: Floats  # the state where a sequence begins
+    typical: Floats  # the mean state, which stands in for an unknown history
+    floor: float = 0.0  # no class gets less than this share of its mean probability
+
+    @property
+    def dim(self) -> int:
+        return len(self.start)
+
+    @property
+    def is_mealy(self) -> bool:
+        """Whether nothing is negative, so that no probability can be."""
+        return bool(min(self.operators.min(), self.start.min(), self.typical.min()) >= 0)
+
+    @property
+    def is_sound(self) -> bool:
+        """Whether every number is finite, and small enough for the filter."""
+        return all(np.abs(part).max() <= LARGEST_ENTRY for part in self)
+
+    def export(self) -> State:
+        arrays = zip(self._fields[:3], self[:3], strict=True)
+        return {"floor": self.floor, **{name: array.copy() for name, array in arrays}}
+
+    def transformed(self, rho: Floats, inverse: Floats) -> "Estimate":
+        """The equivalence theorem: the same process in another basis."""
+        operators = rho @ self.operators @ inverse
+        return Estimate(operators, rho @ self.start, rho @ self.typical, self.floor)
+
+    def reversed(self) -> "Estimate":
+        """Equation 8, in a basis that needs no division by the stationary state."""
+        ones = np.ones(self.dim)
+        reverse = in_paper_form(self.operators.transpose(0, 2, 1), self.typical, ones)
+        return reverse._replace(floor=self.floor)
+
+
+def paper_basis(sigma: Floats) -> tuple[Floats, Floats]:
+    """A change of basis, and its inverse, after which a row of ones does the work of `sigma`."""
+    dim, length = len(sigma), np.linalg.norm(sigma)
+    # A reflection keeps the model's conditioning. Of the two that serve, take the stable one.
+    sign = 1.0 if sigma.sum() >= 0 else -1.0
+    normal = sigma / length + sign / np.sqrt(dim)
+    reflection = np.eye(dim) - 2 * np.outer(normal, normal) / (normal @ normal)
+    scale = -sign * length / np.sqrt(dim)
+    return reflection * scale, reflection / scale
+
+
+def in_paper_form(operators: Floats, sigma: Floats, state: Floats) -> Estimate:
+    """The stationary model whose probabilities are `sigma tau state`, up to a factor."""
+    state = state / (sigma @ state)
+    return Estimate(operators, state, state).transformed(*paper_basis(sigma))
+
+
+def restored_estimate(state: State, n_classes: int, max_dim: int) -> Estimate:
+    start = checked_array(state["start"], "an OOM's starting state", np.float64, (None,))
+    dim, floor = len(start), state["floor"]
+    require(1 <= dim <= max_dim, "an OOM's dimension")
+    require(type(floor) is float and 0 <= floor <= 1, "an OOM's floor")
+    estimate = Estimate(
+        checked_array(state["operators"], "an OOM's operators", np.float64, (n_classes, dim, dim)),
+        start,
+        checked_array(state["typical"], "an OOM's typical state", np.float64, (dim,)),
+        floor,
+    )
+    require(estimate.is_sound, "an OOM")
+    return estimate

@@ -1,0 +1,274 @@
+"""The OOM that users see."""
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from streamoom.jit import Codes, Floats, Floats32
+from streamoom.oom import algebra, checks
+from streamoom.oom.checks import MAX_DIM
+from streamoom.oom.estimate import NEGLIGIBLE, Estimate, restored_estimate
+from streamoom.oom.filter import draw, next_proba, pack
+from streamoom.oom.products import padded_rows
+from streamoom.oom.sample import filtered, sample_of
+from streamoom.parameters import number, whole_number
+from streamoom.state import Persistent, State, checked_array, require
+from streamoom.symbols import Symbol, brief, encode
+
+# In a live predictor's OOM, this symbol stands for all that are too rare to have an operator.
+OTHER = ("streamoom", "other")
+
+_MAX_CHARACTERIZER_ENTRIES = 1 << 24
+_MAX_SAMPLE = 10**9
+
+
+class OOM(Persistent):
+    """An observable operator model: P(a1 ... an) = 1 tau_an ... tau_a1 w0. It is immutable.
+
+    Parameters
+    ----------
+    operators
+        A square matrix for each symbol, acting on column states. The columns of their sum must
+        each sum to 1.
+    start
+        The starting state w0, which must sum to 1.
+    alphabet
+        The symbols, in the order of the operators. By default 0, 1, 2 and so on.
+    floor
+        In scoring, predicting and sampling, no symbol gets less than this share of its mean
+        probability. Estimated models need that: their own predictions can be negative.
+
+    Examples
+    --------
+    The even process, in which ones come in pairs:
+
+    >>> even = OOM([[[0.5, 0], [0, 0]], [[0, 1], [0.5, 0]]], [1, 0], alphabet="01")
+    >>> even.probability("0110"), even.probability("010")
+    (0.125, 0.0)
+    >>> even.score_sequence("0110").round(3).tolist()
+    [1.0, 1.0, 0.0, 1.0]
+
+    References
+    ----------
+    H. Jaeger, M. Zhao and A. Kolling, "Efficient Estimation of OOMs", section 2.
+    """
+
+    def __init__(
+        self,
+        operators: ArrayLike,
+        start: ArrayLike,
+        alphabet: Sequence[Symbol] | None = None,
+        floor: float = 0.0,
+    ) -> None:
+        tau, w0 = checks.operators_and_start(operators, start)
+        typical = algebra.stationary_state(tau, w0)
+        if tau.min() >= 0 and w0.min() >= 0:
+            typical = np.maximum(typical, 0)  # rounding
+        estimate = Estimate(tau, w0, typical, number("floor", floor, 0, 1))
+        self._set(estimate if estimate.is_sound else estimate._replace(typical=w0), alphabet, ())
+
+    def _set(self, estimate: Estimate, alphabet: Any, history: Iterable[float]) -> None:
+        self._alphabet = checks.alphabet(alphabet, len(estimate.operators))
+        self._codes = {symbol: code for code, symbol in enumerate(self._alphabet)}
+        self._history = tuple(history)
+        self._estimate = Estimate(*map(_frozen, estimate[:3]), float(estimate.floor))  # type: ignore[call-arg]
+
+    @classmethod
+    def from_estimate(
+        cls, estimate: Estimate, alphabet: Sequence[Symbol], history: Iterable[float] = ()
+    ) -> "OOM":
+        """Wrap what a learner gave. Not for users: it checks nothing."""
+        model = cls.__new__(cls)
+        model._set(estimate, alphabet, history)
+        return model
+
+    @classmethod
+    def from_hmm(
+        cls,
+        transition: ArrayLike,
+        emission: ArrayLike,
+        start: ArrayLike,
+        alphabet: Sequence[Symbol] | None = None,
+    ) -> "OOM":
+        """The OOM of a hidden Markov model, given as in hmmlearn: each row is a distribution."""
+        moves, emits, first = checks.hmm(transition, emission, start)
+        return cls(moves.T * emits.T[:, None, :], first, alphabet)
+
+    @classmethod
+    def probability_clock(cls, angle: float = 1.0) -> "OOM":
+        """A process of three dimensions that no HMM can match, if `angle / pi` is irrational.
+
+        During a run of zeros, the probability of the next zero swings with that angle.
+        """
+        cos, sin = np.cos(number("angle", angle, 0, np.pi)), np.sin(angle)
+        start = np.array([0.75, 0, 0.25])
+        tick = np.array([[1, 0, 0], [0, cos, sin], [0, -sin, cos]]) / 2
+        return cls([tick, np.outer(start, 1 - tick.sum(0))], start)
+
+    @property
+    def operators(self) -> Floats:
+        return self._estimate.operators
+
+    @property
+    def start(self) -> Floats:
+        return self._estimate.start
+
+    @property
+    def alphabet(self) -> tuple[Symbol, ...]:
+        return self._alphabet
+
+    @property
+    def dim(self) -> int:
+        return self._estimate.dim
+
+    @property
+    def floor(self) -> float:
+        return self._estimate.floor
+
+    @property
+    def training_bits(self) -> tuple[float, ...]:
+        """From `fit_oom`: the bits a symbol on the training data, at each iteration."""
+        return self._history
+
+    @cached_property
+    def stationary_state(self) -> Floats:
+        """The long-run mean state, which the sum of the operators leaves as it is."""
+        return _frozen(algebra.stationary_state(self.operators, self.start))
+
+    def probability(self, word: Iterable[Symbol]) -> float:
+        """Equation 1, in float64. Where an estimated model leaves 0 to 1, the result is clipped."""
+        state = self.start
+        with np.errstate(all="ignore"):
+            for code in self._encode(word):
+                state = self.operators[code] @ state
+        return float(np.clip(np.nan_to_num(state.sum()), 0, 1))
+
+    def state_after(self, word: Iterable[Symbol]) -> Floats:
+        """The state after that history. A model with a floor repairs it, as in scoring."""
+        codes, state = self._encode(word), self.start.copy()
+        if self.floor > 0 and len(codes):
+            state = self._scaled[1] @ self._filter(codes)[1][: self.dim]
+            return state / state.sum()
+        for position, code in enumerate(codes):
+            state = self.operators[code] @ state
+            if not state.sum() > NEGLIGIBLE:
+                symbol = brief(self._alphabet[code])
+                raise ValueError(f"the model rules out {symbol} at position {position} of the word")
+            state /= state.sum()
+        return state
+
+    def predict_proba(self, history: Iterable[Symbol] = ()) -> dict[Symbol, float]:
+        """The next symbol's distribution: finite, positive and summing to 1."""
+        proba = np.empty(len(self._alphabet))
+        next_proba(pack([self._scaled[0]]), self._filter(self._encode(history))[1], proba)
+        return dict(zip(self._alphabet, (proba / proba.sum()).tolist(), strict=True))
+
+    def score_sequence(self, symbols: Iterable[Symbol]) -> Floats:
+        """The bits of each symbol, given those before it. They are finite: at most about 40."""
+        return 0 - np.log2(self._filter(self._encode(symbols))[0], dtype=np.float64)
+
+    def sample(self, n: int, seed: int | np.random.Generator | None = None) -> list[Symbol]:
+        """A random sequence of that length, from the starting state."""
+        codes = np.empty(whole_number("n", n, 0, _MAX_SAMPLE), np.int32)
+        rng, estimate = np.random.default_rng(seed), self._scaled[0]
+        filters, state = pack([estimate]), padded_rows(estimate.start[None])[0]
+        shape = sample_of(codes[:0], len(self._alphabet))
+        for block in shape.blocks(n, shape.symbol_cost(self.dim)):
+            draw(filters, rng.random(len(codes[block])), state, codes[block])
+        return [self._alphabet[code] for code in codes.tolist()]
+
+    def reverse(self) -> "OOM":
+        """The stationary process, run backwards (equations 7 and 8)."""
+        stationary = self._estimate._replace(typical=self.stationary_state)
+        return self.from_estimate(algebra.reverse(stationary), self._alphabet)
+
+    def transform(self, rho: ArrayLike) -> "OOM":
+        """The equivalent model with states `rho @ w`. Each column of `rho` must sum to 1."""
+        matrix = checks.transformation(rho, self.dim)
+        estimate = self._estimate.transformed(matrix, np.linalg.inv(matrix))
+        return self.from_estimate(estimate, self._alphabet)
+
+    def is_equivalent(self, other: "OOM", tolerance: float = 1e-7) -> bool:
+        """Whether both give every word the same probability, up to a relative `tolerance`.
+
+        Their dimensions, and the order of their alphabets, may differ.
+        """
+        if not isinstance(other, OOM):
+            raise TypeError(f"other must be an OOM, not {brief(other)}")
+        tolerance = number("tolerance", tolerance, 0)
+        alphabet = list(self._codes | other._codes)
+        return algebra.distance(self._over(alphabet), other._over(alphabet)) <= tolerance
+
+    def characterizer(self, length: int) -> Floats:
+        """A matrix that maps the probabilities of the next `length` symbols to the state.
+
+        It has a column for each word of that length, in alphabetical order (equation 3).
+        """
+        return algebra.characterizer(self._word_rows(length))
+
+    def reverse_characterizer(self, length: int) -> Floats:
+        """The characterizer that gives estimates of least variance (equations 6, 9 and 10)."""
+        return algebra.reverse_characterizer(self._word_rows(length), self.stationary_state)
+
+    def __repr__(self) -> str:
+        return f"OOM(dim={self.dim}, alphabet={brief(self._alphabet)})"
+
+    def _word_rows(self, length: int) -> Floats:
+        n, length = len(self._alphabet), whole_number("length", length, 0, 24)
+        if n**length * self.dim > _MAX_CHARACTERIZER_ENTRIES:
+            raise ValueError(f"length {length} gives {n**length:,} words, which is too many")
+        rows = algebra.word_rows(self.operators, length)
+        if (rank := np.linalg.matrix_rank(rows)) < self.dim:
+            raise ValueError(
+                f"words of length {length} tell only {rank} of the {self.dim} dimensions apart: "
+                "take longer ones, unless the model has more dimensions than its process needs"
+            )
+        return rows
+
+    def _over(self, alphabet: list[Symbol]) -> Estimate:
+        """With zero operators for the symbols that it lacks."""
+        padded = np.concatenate([self.operators, np.zeros_like(self.operators[:1])])
+        return self._estimate._replace(operators=padded[[self._codes.get(s, -1) for s in alphabet]])
+
+    @cached_property
+    def _scaled(self) -> tuple[Estimate, Floats]:
+        return algebra.well_scaled(self._estimate)
+
+    def _encode(self, symbols: Iterable[Symbol]) -> Codes:
+        unknown: list[Symbol] = []
+        codes = encode(symbols, dict(self._codes), unknown)
+        if not unknown:
+            return codes
+        if OTHER not in self._codes:
+            raise ValueError(f"{brief(unknown[0])} is not in the alphabet {brief(self._alphabet)}")
+        codes[codes >= len(self._codes)] = self._codes[OTHER]
+        return codes
+
+    def _filter(self, codes: Codes) -> tuple[Floats32, Floats32]:
+        """Each symbol's probability, and the last state."""
+        n = len(self._alphabet)
+        text = np.concatenate([[n], codes, [n]], dtype=np.int32)
+        proba = np.empty(len(text), np.float32)
+        for block, found, states in filtered(self._scaled[0], sample_of(text, n)):
+            proba[block], last = found, states[-1]
+        return proba[1:-1], last
+
+    def _export(self) -> State:
+        history = np.array(self._history, np.float64)
+        return {**self._estimate.export(), "alphabet": list(self._alphabet), "history": history}
+
+    def _restore(self, state: State) -> None:
+        require(type(state["alphabet"]) is list, "the alphabet")
+        estimate = restored_estimate(state, len(state["alphabet"]), MAX_DIM)
+        checks.operators_and_start(estimate.operators, estimate.start)
+        history = checked_array(state["history"], "the training bits", np.float64, (None,))
+        self._set(estimate, state["alphabet"], history.tolist())
+
+
+def _frozen(array: Any) -> Floats:
+    copy = np.array(array, np.float64, order="C")
+    copy.flags.writeable = False
+    return copy

@@ -1,0 +1,114 @@
+"""Training text, and passes over it in steps short enough to interrupt.
+
+Every learner is a generator that yields the cost of each step that it takes. `fit_oom` runs it
+to the end; a live predictor runs a slice at a time. Costs are nominal nanoseconds, worked out
+from sizes alone, so that results never depend on timing.
+"""
+
+from collections.abc import Callable, Generator, Iterator
+from typing import NamedTuple, TypeAlias, TypeVar
+
+import numpy as np
+
+from streamoom.arrays import aligned_zeros
+from streamoom.jit import Codes, Floats32
+from streamoom.lanes import WIDTH
+from streamoom.oom.estimate import Estimate
+from streamoom.oom.filter import pack, run
+from streamoom.oom.products import padded
+
+Result = TypeVar("Result")
+Work: TypeAlias = Generator[int, None, Result]
+
+CALL_COST = 40_000  # of the numpy calls around a kernel
+_LONGEST_STEP = 2_000_000
+
+
+class Fit(NamedTuple):
+    estimate: Estimate
+    bits: float  # a symbol, on the training text
+    n_parameters: float  # as many as the text has a say in
+    history: tuple[float, ...]  # the bits at each iteration
+
+
+class Sample(NamedTuple):
+    text: Codes  # classes and marks, as the filter takes them
+    n_classes: int
+    n_symbols: int  # not counting marks
+    scratch: int  # the bytes that a block of states may take
+    report: Callable[[int, int, float], object] | None = None  # dimension, iteration, bits
+
+    def tail(self, length: int) -> "Sample":
+        return sample_of(self.text[-length:], self.n_classes, self.scratch, self.report)
+
+    def symbol_cost(self, dim: int) -> int:
+        """Of a filter's step, or of a forward and a backward one."""
+        return 16 + dim * padded(dim) // (WIDTH + 4) + dim * padded(self.n_classes) // 128
+
+    def pass_cost(self, dim: int) -> int:
+        return len(self.text) * self.symbol_cost(dim) + self.model_cost(dim)
+
+    def model_cost(self, dim: int) -> int:
+        """Of working once on every entry of a model."""
+        return CALL_COST + 8 * self.n_classes * dim * dim
+
+    def block_length(self, dim: int) -> int:
+        fitting = self.scratch // (4 * padded(dim) + 16)
+        return max(1, min(len(self.text), fitting, _LONGEST_STEP // self.symbol_cost(dim)))
+
+    def blocks(self, length: int, cost: int) -> Iterator[slice]:
+        """Cut that many items, at that cost each, into steps."""
+        step = max(1, _LONGEST_STEP // cost)
+        return (slice(begin, begin + step) for begin in range(0, length, step))
+
+    def note(self, history: list[float], dim: int, bits: float) -> None:
+        history.append(bits)
+        if self.report:
+            self.report(dim, len(history) - 1, bits)
+
+
+def sample_of(
+    text: Codes,
+    n_classes: int,
+    scratch: int = 1 << 24,
+    report: Callable[[int, int, float], object] | None = None,
+) -> Sample:
+    return Sample(text, n_classes, max(1, int(np.count_nonzero(text < n_classes))), scratch, report)
+
+
+def filtered(estimate: Estimate, sample: Sample) -> Iterator[tuple[slice, Floats32, Floats32]]:
+    """Block by block: its place, each symbol's probability, and the state before each symbol.
+
+    The arrays are reused for the next block.
+    """
+    filters, length = pack([estimate]), sample.block_length(estimate.dim)
+    state = aligned_zeros((padded(estimate.dim),), np.float32)
+    state[: estimate.dim] = estimate.typical
+    proba, states = np.empty(length, np.float32), aligned_zeros((length, len(state)), np.float32)
+    for begin in range(0, len(sample.text), length):
+        text = sample.text[begin : begin + length]
+        run(filters, text, state, proba, states.reshape(-1))
+        yield slice(begin, begin + len(text)), proba[: len(text)], states[: len(text)]
+
+
+def total_bits(proba: Floats32) -> float:
+    return -float(np.log2(proba).sum(dtype=np.float64))
+
+
+def codelength(estimate: Estimate, sample: Sample) -> Work[float]:
+    """Bits a symbol."""
+    bits = 0.0
+    for _, proba, _ in filtered(estimate, sample):
+        bits += total_bits(proba)
+        yield len(proba) * sample.symbol_cost(estimate.dim)
+    yield 2 * sample.model_cost(estimate.dim)
+    return bits / sample.n_symbols
+
+
+def finish(work: Work[Result]) -> Result:
+    try:
+        while True:
+            next(work)
+    except StopIteration as end:
+        result: Result = end.value
+        return result
