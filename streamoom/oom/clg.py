@@ -23,9 +23,8 @@ TOLERANCE = 5e-7  # the paper's: a relative change in the likelihood
 def random_start(sample: Sample, dim: int, rng: np.random.Generator) -> Estimate:
     """Symbols as frequent as in the text, each leading to states of its own liking."""
     n = sample.n_classes
-    counts = np.bincount(sample.text[-(1 << 16) :], minlength=n)[:n] + 0.5
     operators = rng.exponential(size=(n, dim, dim)) * rng.exponential(size=(n, dim, 1))
-    operators *= counts[:, None, None] / operators.sum((1, 2), keepdims=True)
+    operators *= sample.frequencies()[:, None, None] / operators.sum((1, 2), keepdims=True)
     uniform = np.full(dim, 1 / dim)
     return Estimate(operators / operators.sum((0, 1)), uniform, uniform)
 

@@ -10,7 +10,8 @@ from streamoom.oom.products import padded_rows
 from streamoom.oom.sample import Fit, Sample, Work, codelength, filtered, sample_of, total_bits
 from streamoom.oom.tables import Tables
 
-ITERATIONS = 4
+POOR_MAN_ITERATIONS = 2  # these two are the paper's
+SUFFIX_TREE_ITERATIONS = 4
 FLOORS = (1e-4, 0.003, 0.02, 0.05, 0.12)
 USUAL_FLOOR = 0.02
 

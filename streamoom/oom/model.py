@@ -13,7 +13,7 @@ from streamoom.oom.checks import MAX_DIM
 from streamoom.oom.estimate import NEGLIGIBLE, Estimate, restored_estimate
 from streamoom.oom.filter import draw, next_proba, pack
 from streamoom.oom.products import padded_rows
-from streamoom.oom.sample import filtered, sample_of
+from streamoom.oom.sample import probabilities, sample_of
 from streamoom.parameters import number, whole_number
 from streamoom.state import Persistent, State, checked_array, require
 from streamoom.symbols import Symbol, brief, encode
@@ -251,9 +251,7 @@ class OOM(Persistent):
         """Each symbol's probability, and the last state."""
         n = len(self._alphabet)
         text = np.concatenate([[n], codes, [n]], dtype=np.int32)
-        proba = np.empty(len(text), np.float32)
-        for block, found, states in filtered(self._scaled[0], sample_of(text, n)):
-            proba[block], last = found, states[-1]
+        proba, last = probabilities(self._scaled[0], sample_of(text, n))
         return proba[1:-1], last
 
     def _export(self) -> State:

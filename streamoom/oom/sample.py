@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeAlias, TypeVar
 import numpy as np
 
 from streamoom.arrays import aligned_zeros
-from streamoom.jit import Codes, Floats32
+from streamoom.jit import Codes, Floats, Floats32
 from streamoom.lanes import WIDTH
 from streamoom.oom.estimate import Estimate
 from streamoom.oom.filter import pack, run
@@ -19,6 +19,7 @@ from streamoom.oom.products import padded
 
 Result = TypeVar("Result")
 Work: TypeAlias = Generator[int, None, Result]
+Report: TypeAlias = Callable[[int, int, float], object]  # dimension, iteration, bits a symbol
 
 CALL_COST = 40_000  # of the numpy calls around a kernel
 _LONGEST_STEP = 2_000_000
@@ -36,10 +37,18 @@ class Sample(NamedTuple):
     n_classes: int
     n_symbols: int  # not counting marks
     scratch: int  # the bytes that a block of states may take
-    report: Callable[[int, int, float], object] | None = None  # dimension, iteration, bits
+    report: Report | None = None
 
     def tail(self, length: int) -> "Sample":
         return sample_of(self.text[-length:], self.n_classes, self.scratch, self.report)
+
+    def head(self, length: int) -> "Sample":
+        return sample_of(self.text[:length], self.n_classes, self.scratch, self.report)
+
+    def frequencies(self) -> Floats:
+        """Of the classes, with half a count more for each."""
+        counts = np.bincount(self.text, minlength=self.n_classes)[: self.n_classes] + 0.5
+        return counts / counts.sum()
 
     def symbol_cost(self, dim: int) -> int:
         """Of a filter's step, or of a forward and a backward one."""
@@ -71,7 +80,7 @@ def sample_of(
     text: Codes,
     n_classes: int,
     scratch: int = 1 << 24,
-    report: Callable[[int, int, float], object] | None = None,
+    report: Report | None = None,
 ) -> Sample:
     return Sample(text, n_classes, max(1, int(np.count_nonzero(text < n_classes))), scratch, report)
 
@@ -89,6 +98,14 @@ def filtered(estimate: Estimate, sample: Sample) -> Iterator[tuple[slice, Floats
         text = sample.text[begin : begin + length]
         run(filters, text, state, proba, states.reshape(-1))
         yield slice(begin, begin + len(text)), proba[: len(text)], states[: len(text)]
+
+
+def probabilities(estimate: Estimate, sample: Sample) -> tuple[Floats32, Floats32]:
+    """Each symbol's probability, and the state before the last one."""
+    proba = np.empty(len(sample.text), np.float32)
+    for block, found, states in filtered(estimate, sample):
+        proba[block], last = found, states[-1]
+    return proba, last
 
 
 def total_bits(proba: Floats32) -> float:
