@@ -1,7 +1,8 @@
 """What counts as a symbol, and how sequences of symbols become integers."""
 
 import reprlib
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Set
+import sys
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence, Set
 from itertools import islice
 from typing import Any, NamedTuple, TypeAlias
 
@@ -13,6 +14,7 @@ Symbol: TypeAlias = Hashable
 
 # Long enough to hide Python's share of the work, short enough to answer Ctrl-C at once.
 CHUNK = 1 << 16
+MAX_ALPHABET = 2**24
 _SHORTEST_WORTH_COMPILING = 64
 
 _BRIEF = reprlib.Repr()
@@ -28,6 +30,8 @@ class Chunk(NamedTuple):
 
 
 def check_symbol(symbol: Any, role: str = "a symbol") -> None:
+    if type(symbol) in (str, int):
+        return
     try:
         hash(symbol)
     except TypeError:
@@ -43,6 +47,60 @@ def _differs_from_itself(value: Any) -> bool:
         return bool(value != value)
     except TypeError:  # pandas.NA has no truth value
         return True
+
+
+def closed_alphabet(alphabet: Any) -> dict[Symbol, int]:
+    """The position of each symbol of an `alphabet` parameter."""
+    if not isinstance(alphabet, Sequence | np.ndarray):
+        raise TypeError(
+            f"alphabet must be a list, tuple, range or str, not {brief(alphabet)}: a set has no "
+            "order and an iterator cannot be read twice, so pass sorted(...) or list(...)"
+        )
+    if not 0 < len(alphabet) <= MAX_ALPHABET:
+        raise ValueError(
+            f"alphabet must have from 1 to {MAX_ALPHABET:,} symbols, and {brief(alphabet)} has "
+            f"{len(alphabet):,}; alphabet=None admits any symbol"
+        )
+    positions: dict[Symbol, int] = {}
+    for symbol in alphabet.tolist() if isinstance(alphabet, np.ndarray) else alphabet:
+        check_symbol(symbol)
+        if symbol in positions:
+            raise ValueError(f"alphabet has {brief(symbol)} twice")
+        positions[symbol] = len(positions)
+    return positions
+
+
+def outside_alphabet(symbol: Symbol) -> ValueError:
+    return ValueError(f"{brief(symbol)} is not in the alphabet; alphabet=None admits any symbol")
+
+
+def check_key(key: Any) -> None:
+    check_symbol(key, "a key")
+    if isinstance(key, float | np.floating) and not key.is_integer():
+        raise ValueError(
+            f"a key cannot have a fraction, as {key!r} has: did an earlier step, such as a "
+            "scaler, change the key's field?"
+        )
+
+
+def key_of(x: Mapping[Any, Any], field: Any) -> Any:
+    try:
+        return x[field]
+    except KeyError:
+        raise ValueError(
+            f"the key {field!r} is missing from x = {brief(x)}: did an earlier step drop it?"
+        ) from None
+
+
+def footprint(symbol: Any) -> int:
+    """About how many bytes a symbol takes. Unlike `getsizeof`, the same in every process."""
+    if isinstance(symbol, str):
+        return 56 + len(symbol) if symbol.isascii() else 80 + 4 * len(symbol)
+    if isinstance(symbol, bytes):
+        return 40 + len(symbol)
+    if isinstance(symbol, tuple | frozenset):
+        return 56 + sum(16 + footprint(item) for item in symbol)
+    return sys.getsizeof(symbol)
 
 
 def chunks(symbols: Iterable[Any], role: str = "a symbol") -> Iterator[Chunk]:

@@ -1,0 +1,167 @@
+"""Exact count tables: how often each symbol has followed each context of one order.
+
+Contexts and (context, symbol) pairs are rows of one table. A context holds the sum of its pairs'
+gains, so a probability takes two look-ups whatever the size of the alphabet.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from streamoom.arrays import enlarged
+from streamoom.context import table as tables
+from streamoom.context.rules import RULES, gain
+from streamoom.context.table import MISSING, Table, enter, find, mix, tick, vacate
+from streamoom.jit import Codes, Integers, Record, Records, bulk_kernel, inline, record
+
+ROWS_PER_SYMBOL = 2
+CONTEXT = -1  # in a row's `symbol`
+
+_HEAD = record(rule=np.int64, n_births=np.int64)
+ROW = record(
+    key=np.int64,
+    tally=np.int64,
+    gain=np.float64,
+    # A context's serial number, or a pair's context's row. Pairs are keyed by that number, so
+    # a context that was forgotten and returns does not find its old pairs.
+    origin=np.int64,
+    symbol=np.int32,
+    used=np.uint16,
+)
+
+
+class Counts(NamedTuple):
+    head: Records  # (1,)
+    table: Table
+    words: Codes  # (rows, order): the symbols of each context's row, the latest first
+    context: Codes  # (order,): the context in question, the latest symbol first
+
+
+def new_counts(order: int, rule: str, max_bytes: int) -> Counts:
+    head = np.zeros(1, _HEAD)
+    head[0] = (RULES.index(rule), 0)
+    table = tables.new_table(ROW, max_bytes, extra_row_bytes=4 * order)
+    return Counts(head, table, np.zeros((0, order), np.int32), np.zeros(order, np.int32))
+
+
+def with_room(counts: Counts, rows: int = ROWS_PER_SYMBOL) -> Counts:
+    table = tables.with_room(counts.table, rows)
+    if len(table.rows) == len(counts.words):
+        return counts
+    return counts._replace(table=table, words=enlarged(counts.words, len(table.rows)))
+
+
+@inline
+def _context_key(counts: Counts) -> int:
+    key = 0
+    for symbol in counts.context:
+        key = mix(key, symbol)
+    return key
+
+
+@inline
+def _pair_key(context: Record, symbol: int) -> int:
+    return mix(mix(context.key, context.origin), symbol)
+
+
+@inline
+def find_context(counts: Counts) -> int:
+    return find(counts.table, _context_key(counts))
+
+
+@inline
+def find_pair(counts: Counts, context: int, symbol: int) -> int:
+    if context == MISSING:
+        return MISSING
+    return find(counts.table, _pair_key(counts.table.rows[context], symbol))
+
+
+@inline
+def gain_of(counts: Counts, row: int) -> float:
+    return 0.0 if row == MISSING else float(counts.table.rows[row].gain)
+
+
+@inline
+def add(counts: Counts, context: int, pair: int, symbol: int, times: int, clock: int) -> None:
+    """Count a symbol after `counts.context`, given the rows that were found for them."""
+    rows, now = counts.table.rows, tick(counts.table, clock)
+    if context == MISSING:
+        context = _claim(counts, _context_key(counts), now)
+        counts.head[0].n_births += 1
+        rows[context].symbol, rows[context].origin = CONTEXT, counts.head[0].n_births
+        for k in range(len(counts.context)):
+            counts.words[context, k] = counts.context[k]
+    tally = times if pair == MISSING else rows[pair].tally + times
+    grown = gain(counts.head[0].rule, tally)
+    rows[context].gain += grown - gain_of(counts, pair)
+    rows[context].tally += times
+    rows[context].used = now
+    if pair == MISSING:
+        pair = _claim(counts, _pair_key(rows[context], symbol), now)
+        rows[pair].symbol, rows[pair].origin = symbol, context
+    rows[pair].tally, rows[pair].gain, rows[pair].used = tally, grown, now
+
+
+@inline
+def _claim(counts: Counts, key: int, now: int) -> int:
+    row = vacate(counts.table, now)
+    _clear(counts, row)
+    enter(counts.table, row, key, now)
+    return row
+
+
+@inline
+def _is_live_pair(rows: Records, row: int) -> bool:
+    pair = rows[row]
+    if pair.tally == 0 or pair.symbol == CONTEXT:
+        return False
+    return bool(_pair_key(rows[pair.origin], pair.symbol) == pair.key)
+
+
+@inline
+def _clear(counts: Counts, row: int) -> None:
+    rows = counts.table.rows
+    if _is_live_pair(rows, row):
+        context = rows[rows[row].origin]
+        context.tally -= rows[row].tally
+        context.gain = max(context.gain - rows[row].gain, 0.0) if context.tally > 0 else 0.0
+    rows[row].tally, rows[row].gain = 0, 0.0
+
+
+@bulk_kernel
+def forget_symbols(counts: Counts, limit: int) -> None:
+    """Drop the counts of all codes from `limit` up."""
+    for row in range(counts.table.head[0].n_rows):
+        if counts.table.rows[row].symbol >= limit:
+            _clear(counts, row)
+
+
+@bulk_kernel
+def _mark_live_pairs(rows: Records, live: Codes) -> None:
+    for row in range(len(live)):
+        live[row] = _is_live_pair(rows, row)
+
+
+def ngrams(counts: Counts) -> tuple[Codes, Integers]:
+    """Every pair as its symbol followed by its context, the latest first; and their counts."""
+    live = np.empty(counts.table.head[0].n_rows, np.int32)
+    _mark_live_pairs(counts.table.rows, live)
+    pairs = counts.table.rows[np.flatnonzero(live)]
+    words = np.column_stack([pairs["symbol"], counts.words[pairs["origin"]]])
+    return words, np.ascontiguousarray(pairs["tally"])
+
+
+def with_ngrams(counts: Counts, words: Codes, tallies: Integers, clock: int) -> Counts:
+    """The counts, with more added in the form that `ngrams` gives."""
+    counts = with_room(counts, ROWS_PER_SYMBOL * (len(words) + 1))
+    _add_ngrams(counts, np.ascontiguousarray(words, np.int32), tallies, clock)
+    return counts
+
+
+@bulk_kernel
+def _add_ngrams(counts: Counts, words: Codes, tallies: Integers, clock: int) -> None:
+    for n in range(len(words)):
+        for k in range(len(counts.context)):
+            counts.context[k] = words[n, k + 1]
+        context, symbol = find_context(counts), np.int64(words[n, 0])
+        add(counts, context, find_pair(counts, context, symbol), symbol, tallies[n], clock)

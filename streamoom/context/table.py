@@ -1,0 +1,165 @@
+"""Rows found by a 64-bit key. The table grows up to a limit, and then reuses its stalest rows.
+
+Rows are records with the fields `key` and `used`, stored densely in order of arrival. An index
+entry holds the top half of a key above its row's number plus one; 0 is a free place.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streamoom.arrays import aligned_zeros, enlarged
+from streamoom.jit import Integers, Records, bulk_kernel, inline, record, subroutine
+from streamoom.lanes import prefetch
+from streamoom.state import checked_int, require
+
+MISSING = -1
+
+_HEAD = record(n_rows=np.int64, max_rows=np.int64, hand=np.int64, tick_shift=np.int64)
+_LOW_HALF = 2**32 - 1
+_TICK_MASK = 2**16 - 1  # `used` is a uint16, and wraps
+_TICKS_PER_FILL = 1024  # fine enough to rank rows by age, coarse enough to wrap rarely
+_CANDIDATES = 4  # rows compared for each one reused
+_MAX_ROWS = 2**30
+_INDEX_BYTES = 16  # a row's share of an index that is at most half full
+
+
+class Table(NamedTuple):
+    head: Records  # (1,)
+    places: Integers
+    rows: Records
+
+
+def new_table(row: np.dtype[Any], max_bytes: int, extra_row_bytes: int = 0) -> Table:
+    max_rows = min(max_bytes // (row.itemsize + extra_row_bytes + _INDEX_BYTES), _MAX_ROWS)
+    head = np.zeros(1, _HEAD)
+    head[0] = (0, max_rows, 0, (max_rows // _TICKS_PER_FILL).bit_length())
+    return Table(head, np.zeros(1, np.int64), aligned_zeros((0,), row))
+
+
+def with_room(table: Table, rows: int) -> Table:
+    """The same table, in arrays that can take that many more rows or have reached the limit."""
+    n_rows, size, _, _ = table.head.item(0)
+    if min(n_rows + rows, size) <= len(table.rows):
+        return table
+    # Sizes divide the limit, so that the last copy is small beside it.
+    while size // 2 >= n_rows + rows:
+        size //= 2
+    places = aligned_zeros((2 * size,), np.int64)
+    _reindex(table.places, places)
+    return Table(table.head, places, enlarged(table.rows, size))
+
+
+def refilled(table: Table, rows: Records, hand: Any) -> Table:
+    """An empty table, given the rows that were saved from one like it."""
+    require(len(rows) <= table.head[0].max_rows, "a table's size")
+    table = with_room(table, len(rows))
+    table.rows[: len(rows)].view(np.uint8)[...] = rows.view(np.uint8)
+    table.head[0].n_rows = len(rows)
+    table.head[0].hand = checked_int(hand, "a table's hand", 0, len(rows))
+    _reindex(rows["key"] & ~_LOW_HALF | np.arange(1, len(rows) + 1), table.places)
+    return table
+
+
+@inline
+def mix(key: int, value: int) -> int:
+    """The key of a word that is one value longer."""
+    product = np.uint64(key + value + 2) * np.uint64(0x9E3779B97F4A7C15)
+    return int(np.int64(product ^ (product >> np.uint64(29))))
+
+
+@inline
+def tick(table: Table, clock: int) -> int:
+    """What to write in `used`."""
+    return int((clock >> table.head[0].tick_shift) & _TICK_MASK)
+
+
+@inline
+def has_room(table: Table, rows: int) -> bool:
+    return bool(min(table.head[0].n_rows + rows, table.head[0].max_rows) <= len(table.rows))
+
+
+@inline
+def _home(places: Integers, key: int) -> np.uint64:
+    # Keys keep their order at any size, so reindexing streams through memory.
+    return (np.uint64(key) >> np.uint64(32)) * np.uint64(len(places)) >> np.uint64(32)
+
+
+@inline
+def _after(places: Integers, place: np.uint64) -> np.uint64:
+    return place + np.uint64(1) if place + np.uint64(1) < np.uint64(len(places)) else np.uint64(0)
+
+
+@inline
+def expect(table: Table, key: int) -> None:
+    """Start to fetch the memory that finding this key will need."""
+    prefetch(table.places, _home(table.places, key))
+
+
+@inline
+def find(table: Table, key: int) -> int:
+    place = _home(table.places, key)
+    while table.places[place] != 0:
+        entry = table.places[place]
+        if (entry ^ key) >> 32 == 0 and table.rows[np.uint64((entry & _LOW_HALF) - 1)].key == key:
+            return int((entry & _LOW_HALF) - 1)
+        place = _after(table.places, place)
+    return MISSING
+
+
+@inline
+def vacate(table: Table, now: int) -> int:
+    """A row for `enter`: a blank one, or at the limit a stale one, still with its contents."""
+    head = table.head[0]
+    if head.n_rows == head.max_rows:
+        return _evict(table, now)
+    head.n_rows += 1
+    return int(head.n_rows - 1)
+
+
+@inline
+def enter(table: Table, row: int, key: int, now: int) -> None:
+    table.rows[row].key, table.rows[row].used = key, now
+    _insert(table.places, key & ~_LOW_HALF | (row + 1))
+
+
+@inline
+def _insert(places: Integers, entry: int) -> None:
+    place = _home(places, entry)
+    while places[place] != 0:
+        place = _after(places, place)
+    places[place] = entry
+
+
+@bulk_kernel
+def _reindex(entries: Integers, places: Integers) -> None:
+    for entry in entries:
+        if entry != 0:
+            _insert(places, entry)
+
+
+@subroutine
+def _evict(table: Table, now: int) -> int:
+    head, stalest, greatest_age = table.head[0], 0, -1
+    for _ in range(_CANDIDATES):
+        head.hand = head.hand + 1 if head.hand + 1 < head.n_rows else 0
+        age = (now - table.rows[head.hand].used) & _TICK_MASK
+        if age > greatest_age:
+            stalest, greatest_age = head.hand, age
+    _remove(table.places, table.rows[stalest].key & ~_LOW_HALF | (stalest + 1))
+    return stalest
+
+
+@inline
+def _remove(places: Integers, entry: int) -> None:
+    """Close the hole by moving later entries back, unless that would put one before its home."""
+    hole = _home(places, entry)
+    while places[hole] != entry:
+        hole = _after(places, hole)
+    place = _after(places, hole)
+    while places[place] != 0:
+        home = _home(places, places[place])
+        if (hole < home) + (home <= place) + (place < hole) != 2:
+            places[hole], hole = places[place], place
+        place = _after(places, place)
+    places[hole] = 0

@@ -1,0 +1,263 @@
+"""What all symbol predictors do, behind river's interface."""
+
+import copy
+import threading
+from collections.abc import Iterable, Sequence
+from typing import Any, Self
+
+import numpy as np
+from river import base
+
+from streamoom.interrupts import deferred_interrupts
+from streamoom.jit import Floats
+from streamoom.parameters import number, whole_number
+from streamoom.predictors import bulk, explain, lookahead, stored
+from streamoom.predictors.engine import Engine
+from streamoom.predictors.histories import UNKEYED, UNKNOWN
+from streamoom.predictors.parts import Design
+from streamoom.predictors.step import DISTRIBUTION, LEARN, OBSERVE, SCORE, STEP
+from streamoom.state import Persistent, State
+from streamoom.symbols import Symbol, check_symbol, key_of
+
+MAX_MEMORY_MB = 2**20
+MAX_HORIZON = 1_000
+MAX_SAMPLE = 10_000_000
+
+Features = dict[Any, Any]
+
+
+class SymbolPredictor(Persistent, base.Classifier):
+    """Predicts the next symbol `y`. The history is inside, so `x` is empty or holds the key.
+
+    Parameters
+    ----------
+    alphabet
+        A sequence of all the symbols, or None to admit new ones at any time.
+    key
+        The field of `x` that tells interleaved sequences apart. Each has its own history, and
+        all share what is learnt.
+    end
+        A symbol that also closes its sequence.
+    max_memory_mb
+        The bound on `nbytes`, from 1 up. There the model forgets what is oldest, and goes on.
+    """
+
+    def __init__(
+        self,
+        alphabet: Sequence[Any] | None = None,
+        key: Symbol = None,
+        end: Symbol = None,
+        max_memory_mb: float = 256,
+    ) -> None:
+        if key is not None:
+            check_symbol(key, "key")
+        megabytes = number("max_memory_mb", max_memory_mb, 1, MAX_MEMORY_MB)
+        self.alphabet, self.key, self.end, self.max_memory_mb = alphabet, key, end, max_memory_mb
+        self._engine = Engine(self._design(), alphabet, key is not None, end, megabytes)
+        # Private copies: assigning to a parameter later must not reach the kernels or a file.
+        self._field = key
+        self._parameters = {"alphabet": alphabet, "key": key, "end": end, **self._own_parameters()}
+        self._parameters["max_memory_mb"] = max_memory_mb
+        if not isinstance(alphabet, str | bytes | range | tuple | None):
+            self._parameters["alphabet"] = self._engine.alphabet.listed
+        self._lock = threading.RLock()
+
+    def _design(self) -> Design:
+        raise NotImplementedError
+
+    def _own_parameters(self) -> dict[str, Any]:
+        return {}
+
+    @property
+    def _multiclass(self) -> bool:
+        return True
+
+    def _key(self, x: Features) -> Symbol:
+        if self._field is None:
+            return None
+        key: Symbol = key_of(x, self._field)
+        try:
+            if key in self._engine.keys.slots:
+                return key
+        except TypeError:
+            pass
+        self._engine.keys.check(key)
+        return key
+
+    def _slot(self, x: Features) -> int:
+        if self._field is None:
+            return UNKEYED
+        try:
+            return self._engine.keys.slots[x[self._field]]
+        except (KeyError, TypeError):
+            return self._engine.slot_of(self._key(x))
+
+    def learn_one(self, x: Features, y: Any) -> None:
+        """Learn `y`, and add it to its history."""
+        engine = self._engine
+        with self._lock:
+            try:
+                code, slot = engine.alphabet.codes[y], UNKEYED
+                if self._field is not None:
+                    slot = engine.keys.slots[key := x[self._field]]
+                    engine.keys.slots.move_to_end(key)
+            except (KeyError, TypeError):
+                code = UNKNOWN
+            if code == UNKNOWN or y in engine.ends:
+                engine.extend(self._key(x), y, LEARN)
+            elif (result := STEP.call(engine.pinned.address, slot, code, LEARN)) < 0:
+                engine.settle(result, slot, code, LEARN)
+
+    def observe_one(self, x: Features, y: Any) -> None:
+        """Add `y` to its history, and learn nothing."""
+        with self._lock:
+            self._engine.extend(self._key(x), y, OBSERVE)
+
+    def end_sequence(self, x: Features) -> None:
+        """Drop this history, and learn nothing."""
+        with self._lock:
+            self._engine.close(self._key(x))
+
+    def predict_proba_one(self, x: Features, **kwargs: Any) -> dict[Any, float]:
+        """Each symbol's probability; with an open alphabet, given that the next is not new."""
+        engine = self._engine
+        with self._lock:
+            DISTRIBUTION.call(engine.pinned.address, self._slot(x), engine.output)
+            return dict(zip(engine.alphabet.listed, engine.proba))  # noqa: B905
+
+    def predict_one(self, x: Features, **kwargs: Any) -> Any:
+        """The likeliest symbol, or None while none is known."""
+        with self._lock:
+            proba = self._engine.distribution(self._slot(x))
+            return self._engine.alphabet.listed[proba.argmax()] if len(proba) else None
+
+    def top_k(self, x: Features, k: int) -> list[tuple[Any, float]]:
+        """The `k` likeliest symbols with their probabilities, the likeliest first."""
+        if type(k) is not int or k < 0:
+            k = whole_number("k", k, 0, 2**62)
+        with self._lock:
+            return lookahead.likeliest(self._engine, self._slot(x), k)
+
+    def novelty_proba_one(self, x: Features) -> float:
+        """The probability that the next symbol is new: 0 with a closed alphabet."""
+        with self._lock:
+            slot = self._slot(x)
+            if self._engine.alphabet.positions is not None:
+                return 0.0
+            return float(2 ** -STEP.call(self._engine.pinned.address, slot, UNKNOWN, SCORE))
+
+    def codelength_one(self, x: Features, y: Any) -> float:
+        """How surprising `y` would be, in bits."""
+        engine = self._engine
+        with self._lock:
+            bits: float = STEP.call(engine.pinned.address, self._slot(x), engine.code_of(y), SCORE)
+            return bits
+
+    def learn_sequence(self, symbols: Iterable[Any], keys: Iterable[Any] | None = None) -> Floats:
+        """Give each symbol its bits, and then learn it. `keys` names each symbol's sequence.
+
+        Bad input in a list or an array is refused before any of it is learnt. After Ctrl-C, or
+        bad input in an iterator, `n_learnt` says how far the model got.
+        """
+        return self._learn(symbols, keys, None).bits
+
+    def evaluate_sequence(
+        self, symbols: Iterable[Any], keys: Iterable[Any] | None = None, every: int = 1
+    ) -> bulk.Evaluation:
+        """`learn_sequence` that also checks `predict_one`, before one symbol in `every`.
+
+        Returns `bits`, and `hits`: 1 where the guess was right, 0 where not, and -1 elsewhere.
+        """
+        return self._learn(symbols, keys, whole_number("every", every, 1, 2**62))
+
+    def _learn(
+        self, symbols: Iterable[Any], keys: Iterable[Any] | None, every: int | None
+    ) -> bulk.Evaluation:
+        if keys is None and self._field is not None:
+            raise ValueError(
+                f"keys is missing: this model tells sequences apart by {self._field!r}"
+            )
+        results, done = [bulk.Evaluation(np.empty(0), np.empty(0, np.int8))], 0
+        for batch in bulk.batches(self._engine, symbols, keys):
+            length = len(batch.symbols.indices)
+            guesses = range(-done % every, length, every) if every else range(0)
+            with deferred_interrupts(), self._lock:
+                results.append(bulk.learn(self._engine, batch, guesses))
+            done += length
+        return bulk.Evaluation(*map(np.concatenate, zip(*results, strict=True)))
+
+    def score_sequence(self, symbols: Iterable[Any]) -> Floats:
+        """The bits of each symbol from a fresh history. Nothing is learnt."""
+        checked = list(bulk.batches(self._engine, symbols, None))
+        with self._lock:
+            return bulk.score(self._engine, checked)
+
+    def forecast_proba(self, x: Features, horizon: int) -> list[dict[Any, float]]:
+        """The distribution of each of the next symbols, whatever comes between.
+
+        It is exact while there are few paths to that step, and estimated from 1,024 beyond.
+        """
+        horizon = whole_number("horizon", horizon, 1, MAX_HORIZON)
+        with self._lock:
+            slot, symbols = self._slot(x), self._engine.alphabet.listed
+            if not symbols:
+                return [{} for _ in range(horizon)]
+            marginals = lookahead.forecast(self._engine, slot, horizon)
+            return [dict(zip(symbols, proba.tolist(), strict=True)) for proba in marginals]
+
+    def sample(self, x: Features, n: int, seed: int | None = None) -> list[Any]:
+        """A random continuation of `n` known symbols. The model does not change."""
+        n = whole_number("n", n, 0, MAX_SAMPLE)
+        seed = None if seed is None else whole_number("seed", seed, 0, 2**128)
+        with self._lock:
+            slot = self._slot(x)
+            if n > 0 and not self._engine.alphabet.listed:
+                raise ValueError("there is nothing to sample: the model knows no symbol yet")
+            return lookahead.sample(self._engine, slot, n, seed)
+
+    def debug_one(self, x: Features) -> str:
+        """Each part's weight and best guess, the longest match and the OOM's dimension."""
+        with self._lock:
+            return explain.explain(self._engine, self._slot(x))
+
+    @property
+    def weights(self) -> dict[str, float]:
+        """The share of each part in the mixture."""
+        with self._lock:
+            return explain.weights(self._engine)
+
+    @property
+    def nbytes(self) -> int:
+        with self._lock:
+            return self._engine.nbytes
+
+    @property
+    def n_learnt(self) -> int:
+        return int(self._engine.parts.stream["clock"][0])
+
+    @property
+    def n_open_keys(self) -> int:
+        return len(self._engine.keys.slots)
+
+    @property
+    def n_dropped_keys(self) -> int:
+        """Keys that were still open when the memory bound displaced them."""
+        return self._engine.keys.n_dropped
+
+    @property
+    def n_forgotten_symbols(self) -> int:
+        return self._engine.alphabet.n_forgotten
+
+    def clone(self, new_params: Features | None = None, include_attributes: bool = False) -> Self:
+        """A fresh model with the same parameters; with `include_attributes`, a full copy."""
+        if include_attributes and new_params:
+            raise ValueError(f"what a model has learnt cannot be kept under {new_params!r}")
+        return copy.deepcopy(self) if include_attributes else super().clone(new_params)
+
+    def _export(self) -> State:
+        with self._lock:
+            return {"parameters": copy.copy(self._parameters), **stored.export(self._engine)}
+
+    def _restore(self, state: State) -> None:
+        type(self).__init__(self, **state["parameters"])
+        stored.restore(self._engine, state)

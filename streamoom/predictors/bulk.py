@@ -1,0 +1,140 @@
+"""Feeds sequences to the compiled loop, with the same result as one event at a time."""
+
+from collections.abc import Callable, Iterable, Iterator, Sized
+from itertools import filterfalse, zip_longest
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamoom.jit import Codes, Floats
+from streamoom.predictors.engine import Engine
+from streamoom.predictors.histories import SCRATCH, UNKEYED, UNKNOWN
+from streamoom.predictors.step import LEARN, OBSERVE, SCORE
+from streamoom.symbols import CHUNK, Chunk, chunks
+
+_NO_END = -1
+UNCHECKED = -1
+
+
+class Batch(NamedTuple):
+    symbols: Chunk
+    keys: Chunk | None
+
+
+class Evaluation(NamedTuple):
+    bits: Floats
+    hits: NDArray[np.int8]  # 1 if the likeliest symbol came, 0 if not, -1 if that was not checked
+
+
+def batches(engine: Engine, symbols: Iterable[Any], keys: Iterable[Any] | None) -> Iterable[Batch]:
+    """Checked input. All of it is checked at once, unless it is an iterator."""
+    if isinstance(symbols, Sized) and isinstance(keys, Sized) and len(symbols) != len(keys):
+        raise ValueError(f"there are {len(symbols):,} symbols and {len(keys):,} keys")
+    lazy = _batches(engine, symbols, keys)
+    return lazy if isinstance(symbols, Iterator) else list(lazy)
+
+
+def _batches(engine: Engine, symbols: Iterable[Any], keys: Iterable[Any] | None) -> Iterator[Batch]:
+    key_chunks = () if keys is None else chunks(keys, "a key")
+    n_symbols = n_keys = 0
+    for chunk, key_chunk in zip_longest(chunks(symbols), key_chunks):
+        n_symbols += len(chunk.indices) if chunk else 0
+        n_keys += len(key_chunk.indices) if key_chunk else 0
+        if keys is not None and n_keys != n_symbols:
+            shorter = "keys" if n_keys < n_symbols else "symbols"
+            raise ValueError(f"the {shorter} ran out first, after {min(n_keys, n_symbols):,}")
+        for symbol in _absent(chunk, engine.alphabet.codes):
+            engine.alphabet.check(symbol)
+        for key in _absent(key_chunk, engine.keys.slots):
+            engine.keys.check(key)
+        yield Batch(chunk, key_chunk)
+
+
+def _absent(chunk: Chunk | None, present: dict[Any, int]) -> list[Any]:
+    return list(filterfalse(present.__contains__, chunk.distinct)) if chunk else []
+
+
+def _translated(chunk: Chunk, translate: Callable[[Any], int]) -> Codes:
+    table = np.fromiter(map(translate, chunk.distinct), np.int32, len(chunk.distinct))
+    return table.take(chunk.indices)
+
+
+def learn(engine: Engine, batch: Batch, guesses: range) -> Evaluation:
+    """Learn a batch. Before the positions in `guesses`, also find the likeliest symbol."""
+    symbols, keys = batch
+    length = len(symbols.indices)
+    result = Evaluation(np.empty(length), np.full(length, UNCHECKED, np.int8))
+    new_symbols, new_keys = (
+        _absent(symbols, engine.alphabet.codes),
+        _absent(keys, engine.keys.slots),
+    )
+    if not (engine.alphabet.fits(new_symbols) and engine.keys.fits(new_keys)):
+        _learn_singly(engine, batch, guesses, result)
+        return result
+
+    engine.admit(new_symbols)
+    for key in new_keys:
+        engine.open(key)
+    codes = _translated(symbols, engine.alphabet.codes.__getitem__)
+    slots = np.full(length, UNKEYED, np.int32)
+    if keys:
+        slots = _translated(keys, engine.keys.slots.__getitem__)
+    end = next((engine.alphabet.codes.get(end, _NO_END) for end in engine.ends), _NO_END)
+    done = 0
+    for t in (*guesses, length):
+        engine.run(slots[done:t], codes[done:t], end, LEARN, result.bits[done:t])
+        if (done := t) < length:
+            result.hits[t] = _is_likeliest(engine, int(slots[t]), int(codes[t]))
+    if keys:
+        _settle_keys(engine, keys)
+    return result
+
+
+def _learn_singly(engine: Engine, batch: Batch, guesses: range, result: Evaluation) -> None:
+    """At the memory bound, where each new symbol or key may displace an old one."""
+    symbols, keys = batch
+    for t, index in enumerate(symbols.indices.tolist()):
+        symbol, key = symbols.distinct[index], keys.distinct[keys.indices[t]] if keys else None
+        if t in guesses:
+            result.hits[t] = _is_likeliest(engine, engine.slot_of(key), engine.code_of(symbol))
+        result.bits[t] = engine.extend(key, symbol, LEARN)
+
+
+def _is_likeliest(engine: Engine, slot: int, code: int) -> bool:
+    known, size = engine.parts.stream["known"][0], engine.parts.stream["closed_size"][0]
+    if code >= max(known, size):
+        return False
+    guess = engine.distribution(slot)[: size or known].argmax()
+    return bool(guess == engine.parts.census["position"][code])
+
+
+def _settle_keys(engine: Engine, keys: Chunk) -> None:
+    """Free the keys that ended, and put the others in order of their last use."""
+    last_use = np.zeros(len(keys.distinct), np.int64)
+    np.maximum.at(last_use, keys.indices, np.arange(len(keys.indices)))
+    lengths, slots = engine.parts.histories.heads["length"], engine.keys.slots
+    for key in map(keys.distinct.__getitem__, last_use.argsort().tolist()):
+        if lengths[slots[key]] == 0:
+            engine.keys.close(key)
+        else:
+            slots.move_to_end(key)
+
+
+def score(engine: Engine, checked: list[Batch]) -> Floats:
+    """The bits of each symbol from a fresh history."""
+
+    def translate(symbol: Any) -> int:
+        # An `end` that was never learnt must still be told from other unknown symbols.
+        return engine.alphabet.codes.get(symbol, UNKNOWN - (symbol in engine.ends))
+
+    codes = np.concatenate(
+        [np.empty(0, np.int32), *(_translated(c, translate) for c, _ in checked)]
+    )
+    bits, end = np.empty(len(codes)), next(map(translate, engine.ends), _NO_END)
+    engine.parts.histories.heads["length"][SCRATCH] = 0
+    for begin in range(0, len(codes), CHUNK):
+        piece = codes[begin : begin + CHUNK]
+        slots = np.full(len(piece), SCRATCH, np.int32)
+        engine.run(slots, piece, end, SCORE | OBSERVE, bits[begin:])
+    return bits

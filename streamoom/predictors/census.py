@@ -1,0 +1,66 @@
+"""The stream as a whole: how often each symbol has come, and how often a new one has."""
+
+import numpy as np
+
+from streamoom.context.rules import novelty, snml2_weight
+from streamoom.jit import Record, Records, inline, record
+
+STREAM = record(
+    clock=np.int64,  # symbols learnt
+    known=np.int64,  # codes in use
+    n_new=np.int64,  # symbols that were new when they came
+    gains=np.float64,  # the sum over the codes
+    tally=np.int64,  # the sum over the codes
+    closed_size=np.int64,  # 0 for an open alphabet
+    written=np.int64,  # positions ever appended to the text
+    generation=np.int64,  # how often the tree has been started anew
+)
+SYMBOL = record(
+    tally=np.int64,
+    gain=np.float64,  # by sNML2
+    used=np.int64,  # the clock when it last came
+    position=np.int64,  # in the distributions that users see
+)
+
+
+@inline
+def share(stream: Record, is_new: bool, gain: float, gains: float, novel: float) -> float:
+    """A sequential rule's probability of a code with this gain, or of any new symbol.
+
+    `gains` is the sum over all codes, and `novel` is from `open_novelty`.
+    """
+    if stream.closed_size > 0:
+        weight = stream.closed_size - stream.known if is_new else 1 + gain
+        return float(weight / (stream.closed_size + gains))
+    return novel if is_new else float((1 - novel) * (1 + gain) / (stream.known + gains))
+
+
+@inline
+def open_novelty(stream: Record) -> float:
+    if stream.closed_size > 0:
+        return 0.0
+    return novelty(stream.n_new, stream.clock) if stream.known > 0 else 1.0
+
+
+@inline
+def enrol(stream: Record, census: Records, code: int) -> None:
+    """Give a code to a new symbol. At the memory bound, another symbol had it before."""
+    symbol = census[code]
+    stream.tally -= symbol.tally
+    stream.gains = max(stream.gains - symbol.gain, 0.0)
+    symbol.tally, symbol.gain = 0, 0.0
+    stream.known = max(stream.known, code + 1)
+    stream.n_new += 1
+
+
+@inline
+def count(stream: Record, census: Records, code: int, weigh: bool) -> None:
+    symbol = census[code]
+    stream.clock += 1
+    stream.tally += 1
+    symbol.tally += 1
+    symbol.used = stream.clock
+    if weigh:
+        gain = snml2_weight(symbol.tally) - 1
+        stream.gains += gain - symbol.gain
+        symbol.gain = gain

@@ -1,0 +1,251 @@
+"""Owns a predictor's parts, and does what kernels cannot: allocate, forget and re-estimate."""
+
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+
+from streamoom import arrays
+from streamoom.context import counts, table, ukkonen
+from streamoom.interrupts import deferred_interrupts
+from streamoom.jit import Codes, Floats
+from streamoom.oom.bank import empty_bank
+from streamoom.oom.reestimator import Reestimator
+from streamoom.predictors import mixer
+from streamoom.predictors.alphabet import CLOSED_ENTRY_BYTES, Alphabet
+from streamoom.predictors.budget import divide
+from streamoom.predictors.contexts import LINES_PER_SYMBOL
+from streamoom.predictors.histories import FIRST_KEYED, FRESH, UNKEYED, UNKNOWN, Histories
+from streamoom.predictors.keys import Keys
+from streamoom.predictors.latent import new_latent
+from streamoom.predictors.parts import Design, Parts, new_parts, pinned
+from streamoom.predictors.step import (
+    CLOSE,
+    DISTRIBUTION,
+    LEARN,
+    NEW,
+    REFUSED,
+    RUN,
+    STEP,
+    TEXT_PER_STEP,
+    TREE_STEPS,
+)
+from streamoom.symbols import Symbol, check_symbol, closed_alphabet, footprint
+
+# The parts' recent record covers a quarter of the stream, within these limits.
+_SHORTEST_RECORD, _LONGEST_RECORD = 500, 20_000
+
+
+class Engine:
+    """Not thread-safe: its predictor holds the lock. A key of None is the unkeyed sequence."""
+
+    def __init__(
+        self, design: Design, alphabet: Any, keyed: bool, end: Symbol, max_memory_mb: float
+    ) -> None:
+        positions = None if alphabet is None else closed_alphabet(alphabet)
+        needed = sum(CLOSED_ENTRY_BYTES + footprint(symbol) for symbol in positions or ())
+        self.design = design
+        self.budget = divide(max_memory_mb, design.parts, keyed, needed)
+        self.alphabet = Alphabet(positions, self.budget.symbols)
+        if end is not None:
+            check_symbol(end, "end")
+            self.alphabet.check(end)
+        self.ends = frozenset(() if end is None else (end,))
+
+        self.reestimator = None
+        bank, state_width = empty_bank(), 0
+        if "oom" in design.parts:
+            self.reestimator = Reestimator(design.method, design.dim, self.budget.oom)
+            bank, state_width = self.reestimator.bank, self.reestimator.state_width
+        parts = new_parts(design, self.budget, bank, state_width)
+        parts.stream["closed_size"] = len(positions or ())
+        self.keys = Keys(self.budget.keys, arrays.nbytes(parts.histories) // FIRST_KEYED)
+        self._make_output(len(self.alphabet.listed))
+        self.install(parts)
+        if positions is not None and design.parts == ("markov",):
+            # Exact counts need a code for a symbol that has been observed and not yet learnt.
+            self.admit(positions)
+            self.parts.stream["known"] = len(positions)
+
+    @property
+    def parts(self) -> Parts:
+        return self.pinned.arrays
+
+    @property
+    def nbytes(self) -> int:
+        held = arrays.nbytes(self.parts._replace(census=(), latent=()))  # type: ignore[arg-type]
+        estimation = self.reestimator.nbytes if self.reestimator else 0
+        return held + self.alphabet.nbytes + self.keys.nbytes + estimation
+
+    def install(self, parts: Parts) -> None:
+        """Put these parts to use, enlarged so that the next step cannot overflow them."""
+        blend = parts.blend._replace(table=table.with_room(parts.blend.table, LINES_PER_SYMBOL))
+        parts = parts._replace(counts=counts.with_room(parts.counts), blend=blend)
+        if self.budget.max_text:
+            parts = parts._replace(tree=ukkonen.with_room(parts.tree, TEXT_PER_STEP, TREE_STEPS))
+        if self.reestimator:
+            parts.schedule["due"] = self.reestimator.due
+            if parts.latent.bank is not self.reestimator.bank:
+                parts = parts._replace(latent=new_latent(self.reestimator.bank, parts.census))
+        self.pinned = pinned(parts)
+
+    def upkeep(self) -> None:
+        with deferred_interrupts():
+            parts = self.parts
+            schedule, stream = parts.schedule[0], parts.stream[0]
+            if self.reestimator and stream["clock"] >= schedule["due"]:
+                clock = int(stream["clock"])
+                horizon = min(max(clock // 4, _SHORTEST_RECORD), _LONGEST_RECORD)
+                shortfall = mixer.review(parts.mixer, clock - schedule["reviewed"], horizon)
+                schedule["reviewed"] = clock
+                rivalled = "contexts" in self.design.parts
+                self.reestimator.work(
+                    parts.tree, clock, int(stream["written"]), shortfall * rivalled
+                )
+            if len(text := self.text) >= self.budget.max_text > 0:
+                parts = _with_text(parts, text[len(text) // 2 :])
+            self.install(parts)
+            schedule["waiting"] = 0
+
+    @property
+    def text(self) -> Codes:
+        tree = self.parts.tree
+        return tree.text[: tree.progress["length"][0]]
+
+    def step(self, slot: int, code: int, mode: int) -> float:
+        """One compiled step and the upkeep that it calls for. Returns the symbol's bits."""
+        result: float = STEP.call(self.pinned.address, slot, code, mode)
+        return self.settle(result, slot, code, mode) if result < 0 else result
+
+    def settle(self, result: float, slot: int, code: int, mode: int) -> float:
+        """Finish a step that called for upkeep."""
+        bits = float(self.parts.query["bits"][0])
+        self.upkeep()
+        return self.step(slot, code, mode) if result == REFUSED else bits
+
+    def run(self, slots: Codes, codes: Codes, end: int, mode: int, bits: Floats) -> None:
+        """The same for many symbols. The code `end` closes its sequence."""
+        done = 0
+        while done < len(codes):
+            address = self.pinned.address
+            done += RUN.call(address, slots[done:], codes[done:], end, mode, bits[done:])
+            if self.parts.schedule["waiting"][0]:
+                self.upkeep()
+
+    def distribution(self, slot: int) -> Floats:
+        """In the order of `alphabet.listed`. The next call overwrites it."""
+        DISTRIBUTION.call(self.pinned.address, slot, self.output)
+        return self.output[: len(self.alphabet.listed)]
+
+    def slot_of(self, key: Symbol) -> int:
+        """For reading only."""
+        return UNKEYED if key is None else self.keys.slots.get(key, FRESH)
+
+    def code_of(self, symbol: Any) -> int:
+        try:
+            return self.alphabet.codes[symbol]
+        except (KeyError, TypeError):
+            self.alphabet.check(symbol)
+            return UNKNOWN
+
+    def extend(self, key: Symbol, symbol: Any, mode: int) -> float:
+        """Learn or observe a symbol of any key. Returns its bits, if it was learnt."""
+        code = self.code_of(symbol)
+        slot = self._use(key)
+        if symbol in self.ends:
+            mode |= CLOSE
+        if code == UNKNOWN and mode & LEARN == LEARN:
+            bits = self._learn_new(slot, symbol, mode | NEW)
+        else:
+            bits = self.step(slot, code, mode)
+        if mode & CLOSE and key is not None:
+            self.keys.close(key)
+        return bits
+
+    def close(self, key: Symbol) -> None:
+        if key is None or key in self.keys.slots:
+            self.step(self.slot_of(key), UNKNOWN, CLOSE)
+            if key is not None:
+                self.keys.close(key)
+
+    def open(self, key: Symbol) -> int:
+        """Give a slot to a key for which there is room."""
+        histories = self.parts.histories
+        if self.keys.next_slot == len(histories.heads):
+            size = min(2 * self.keys.next_slot, self.keys.max_keys + FIRST_KEYED)
+            size = max(size, self.keys.next_slot + 1)  # Ctrl-C in mid-call can strand a slot
+            larger = Histories(*(arrays.enlarged(array, size) for array in histories))
+            self.pinned = pinned(self.parts._replace(histories=larger))
+        return self.keys.open(key)
+
+    def admit(self, symbols: Collection[Symbol]) -> None:
+        """Give codes to symbols for which there is room. Kernels enrol them as they come."""
+        self._prepare_codes(symbols)
+        for symbol in symbols:
+            self.alphabet.add(symbol)
+
+    def _use(self, key: Symbol) -> int:
+        if key is None:
+            return UNKEYED
+        if key in self.keys.slots:
+            self.keys.slots.move_to_end(key)
+            return self.keys.slots[key]
+        while not self.keys.fits((key,)):
+            self.close(next(iter(self.keys.slots)))
+            self.keys.n_dropped += 1
+        return self.open(key)
+
+    def _learn_new(self, slot: int, symbol: Symbol, mode: int) -> float:
+        alphabet = self.alphabet
+        appended = alphabet.fits((symbol,))
+        if appended:
+            self._prepare_codes((symbol,))
+        code = len(alphabet.symbols) if appended else alphabet.stalest(self.parts.census)
+        # The kernel goes first, so that Ctrl-C cannot leave a gap in its codes.
+        bits = self.step(slot, code, mode)
+        if appended:
+            alphabet.add(symbol)
+        else:
+            alphabet.replace(code, symbol)
+            if not alphabet.fits((), fill=1.0):
+                self._shrink_alphabet()
+        return bits
+
+    def _prepare_codes(self, symbols: Collection[Symbol]) -> None:
+        census, positions = self.parts.census, self.alphabet.positions
+        begin, end = len(self.alphabet.symbols), len(self.alphabet.symbols) + len(symbols)
+        if end > len(census):
+            old, census = len(census), arrays.enlarged(census, max(end, 2 * len(census), 16))
+            census["position"][old:] = np.arange(old, len(census))
+            if positions is None:
+                self._make_output(len(census))
+            self.pinned = pinned(self.parts._replace(census=census))
+        if positions is not None:
+            census["position"][begin:end] = [positions[symbol] for symbol in symbols]
+
+    def _make_output(self, size: int) -> None:
+        self.output = np.zeros(2 * size + 1)
+        self.proba = self.output.data  # the quickest way to read floats one by one
+
+    def _shrink_alphabet(self) -> None:
+        """Symbols have grown larger than those they replaced, so there must be fewer codes."""
+        with deferred_interrupts():
+            self.alphabet.shrink()
+            parts, limit = self.parts, len(self.alphabet.symbols)
+            parts.census["tally"][limit:] = parts.census["gain"][limit:] = 0
+            stream = parts.stream[0]
+            stream["known"] = limit
+            stream["tally"], stream["gains"] = (
+                parts.census["tally"].sum(),
+                parts.census["gain"][:limit].sum(),
+            )
+            counts.forget_symbols(parts.counts, limit)
+            if self.reestimator:
+                self.reestimator.forget_codes(limit)
+            self.install(_with_text(parts, np.where(self.text < limit, self.text, ukkonen.GAP)))
+
+
+def _with_text(parts: Parts, text: Codes) -> Parts:
+    """Start the tree anew. Its index catches up over the next symbols."""
+    parts.stream["generation"] += 1
+    return parts._replace(tree=ukkonen.new_tree(text))

@@ -1,0 +1,46 @@
+"""The OOM part: turns the bank's probabilities of classes into probabilities of symbols."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from streamoom.jit import Floats, Record, Records, inline, record, subroutine
+from streamoom.oom.bank import MAX_CLASSES, REST, Bank, advance, class_of, restart
+from streamoom.predictors.histories import PIECE, Histories, back
+
+_HEAD = record(named_tally=np.int64)  # how often the symbols with a class of their own have come
+
+
+class Latent(NamedTuple):
+    head: Records  # (1,)
+    bank: Bank
+    classes: Floats  # their probabilities, for the history in question
+
+
+def new_latent(bank: Bank, census: Records) -> Latent:
+    head = np.zeros(1, _HEAD)
+    head[0] = (census["tally"][bank.members[1 : bank.head[0].n_classes]].sum(),)
+    return Latent(head, bank, np.zeros(MAX_CLASSES))
+
+
+@subroutine
+def refilter(bank: Bank, histories: Histories, slot: int) -> None:
+    """Carry a history over to new OOMs."""
+    restart(bank, histories.states[slot])
+    for lag in range(min(histories.heads[slot].length, PIECE), 0, -1):
+        advance(bank, histories.states[slot], class_of(bank, back(histories, slot, lag)))
+
+
+@inline
+def given_known(latent: Latent, stream: Record, census: Records, code: int) -> float:
+    """A code's probability, if no new symbol comes. Codes share a class by their frequencies."""
+    cls, rest_tally = class_of(latent.bank, code), stream.tally - latent.head[0].named_tally
+    if cls == REST:
+        return float(latent.classes[REST] * census[code].tally / max(rest_tally, 1))
+    return float(latent.classes[cls] / (1 if rest_tally > 0 else 1 - latent.classes[REST]))
+
+
+@inline
+def recount(latent: Latent, code: int, change: int) -> None:
+    if class_of(latent.bank, code) != REST:
+        latent.head[0].named_tally += change

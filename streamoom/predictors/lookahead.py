@@ -1,0 +1,111 @@
+"""The likeliest next symbols, and what may come several symbols ahead."""
+
+import numpy as np
+
+from streamoom.jit import Floats, Integers
+from streamoom.predictors.engine import Engine
+from streamoom.predictors.histories import FIRST_KEYED, FRESH, UNKNOWN, Histories
+from streamoom.predictors.parts import pinned
+from streamoom.predictors.step import CLOSE, DISTRIBUTION, OBSERVE, STEP
+from streamoom.symbols import Symbol
+
+# A forecast follows every path while there are at most this many, and a fair sample after that.
+MAX_PATHS = 1024
+_FEW_SYMBOLS = 200  # up to here, sorting them all is quicker than selecting first
+_MIN_PATHS = 64
+_MAX_CELLS = 2**19  # paths times symbols, which bounds the time of a step
+
+
+class _Paths:
+    """Histories of their own, beside what the engine has learnt."""
+
+    def __init__(self, engine: Engine, slot: int) -> None:
+        self._engine = engine
+        self._histories = engine.parts.histories
+        self._select(np.array([slot]))
+
+    def _select(self, slots: Integers) -> None:
+        rows = np.concatenate([np.full(FIRST_KEYED, FRESH), slots])
+        self._histories = Histories(*(array.take(rows, axis=0) for array in self._histories))
+        self._histories.heads["pending"] = 0  # or observing would write them to the shared text
+        parts = self._engine.parts
+        schedule = np.zeros_like(parts.schedule)  # and no upkeep is ever due
+        schedule["due"] = np.iinfo(np.int64).max
+        self._pinned = pinned(parts._replace(histories=self._histories, schedule=schedule))
+
+    def keep(self, paths: Integers) -> None:
+        self._select(paths + FIRST_KEYED)
+
+    def distribution(self, path: int) -> Floats:
+        DISTRIBUTION.call(self._pinned.address, FIRST_KEYED + path, self._engine.output)
+        return self._engine.output[: len(self._engine.alphabet.listed)]
+
+    def observe(self, path: int, symbol: Symbol) -> None:
+        code = self._engine.alphabet.codes.get(symbol, UNKNOWN)
+        mode = OBSERVE | CLOSE if symbol in self._engine.ends else OBSERVE
+        STEP.call(self._pinned.address, FIRST_KEYED + path, code, mode)
+
+    def endings(self, length: int) -> Integers:
+        """The last symbols of each path, or -1 where it has none."""
+        lengths = self._histories.heads["length"][FIRST_KEYED:, None]
+        recent, lags = self._histories.recent[FIRST_KEYED:], np.arange(1, length + 1)
+        symbols = np.take_along_axis(recent, (lengths - lags) % recent.shape[1], axis=1)
+        return np.where(lags <= lengths, symbols, -1)
+
+
+def forecast(engine: Engine, slot: int, horizon: int) -> list[Floats]:
+    """The marginal distribution at each step, given that no new symbol comes."""
+    symbols = engine.alphabet.listed
+    limit = min(max(_MAX_CELLS // len(symbols), _MIN_PATHS), MAX_PATHS)
+    paths, weights, marginals = _Paths(engine, slot), np.ones(1), []
+    markov = engine.design.parts == ("markov",)
+    # A Markov model's paths merge, so it can try every symbol after each and stay within bounds.
+    branches = limit * min(len(symbols), 16) if markov else limit
+    rng = np.random.default_rng(0)
+    while True:
+        joint = np.empty((len(weights), len(symbols)))
+        for path, weight in enumerate(weights):
+            joint[path] = weight * paths.distribution(path)
+        marginals.append(joint.sum(axis=0) / joint.sum())
+        if len(marginals) == horizon:
+            return marginals
+        chosen, weights = _thinned(joint.ravel(), branches, rng)
+        paths.keep(chosen // len(symbols))
+        for path, position in enumerate((chosen % len(symbols)).tolist()):
+            paths.observe(path, symbols[position])
+        if markov:
+            endings = paths.endings(max(engine.design.order, 1))
+            _, first, group = np.unique(endings, axis=0, return_index=True, return_inverse=True)
+            chosen, weights = _thinned(np.bincount(group, weights), limit, rng)
+            paths.keep(first[chosen])
+
+
+def _thinned(weights: Floats, limit: int, rng: np.random.Generator) -> tuple[Integers, Floats]:
+    """At most `limit` of the items, with new weights that equal the old ones on average."""
+    if len(weights) <= limit:
+        return np.arange(len(weights)), weights
+    totals = weights.cumsum()
+    teeth = (rng.random() + np.arange(limit)) * (totals[-1] / limit)
+    chosen, times = np.unique(totals[:-1].searchsorted(teeth), return_counts=True)
+    return chosen, times / limit
+
+
+def likeliest(engine: Engine, slot: int, k: int) -> list[tuple[Symbol, float]]:
+    """Ties go to the symbol that is listed first, as in `predict_one`."""
+    proba, symbols = engine.distribution(slot), engine.alphabet.listed
+    if len(proba) > _FEW_SYMBOLS and 0 < k < len(proba):
+        rivals = np.flatnonzero(proba >= np.partition(proba, -k)[-k])
+        ranking = rivals[(-proba[rivals]).argsort(kind="stable")]
+    else:
+        ranking = (-proba).argsort(kind="stable")
+    return [(symbols[position], engine.proba[position]) for position in ranking[:k].tolist()]
+
+
+def sample(engine: Engine, slot: int, n: int, seed: int | None) -> list[Symbol]:
+    paths, drawn = _Paths(engine, slot), []
+    for point in np.random.default_rng(seed).random(n).tolist():
+        drawn.append(
+            engine.alphabet.listed[paths.distribution(0)[:-1].cumsum().searchsorted(point)]
+        )
+        paths.observe(0, drawn[-1])
+    return drawn

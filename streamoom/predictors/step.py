@@ -1,0 +1,247 @@
+"""The compiled step that every call goes through, for one event or for many."""
+
+import math
+
+import numpy as np
+
+from streamoom.context import counts as markov
+from streamoom.context import table, ukkonen
+from streamoom.context.matching import expected_symbol, extend_match
+from streamoom.jit import Codes, Entry, Floats, bulk_kernel, inline, kernel, subroutine
+from streamoom.oom import bank
+from streamoom.predictors import census, contexts, histories, latent
+from streamoom.predictors.histories import PIECE, SCRATCH, UNKEYED
+from streamoom.predictors.mixer import (
+    CONTEXTS,
+    FREQUENCIES,
+    MARKOV,
+    OOM,
+    UNIFORM,
+    has,
+    mixed,
+    reweigh,
+)
+from streamoom.predictors.parts import Parts, parts_at
+
+# What a step does. Add them up.
+SCORE = 1  # give the symbol's bits
+OBSERVE = 2  # add it to the history
+LEARN = 4 + SCORE + OBSERVE
+CLOSE = 8  # then end the sequence
+NEW = 16  # the symbol is new, even if its code is not: it may take that of a forgotten one
+_LEARNING = LEARN - SCORE - OBSERVE
+
+# What a step returns in place of bits.
+UPKEEP_DUE = -1.0
+REFUSED = -2.0  # upkeep was already due, so nothing was done
+
+TREE_STEPS = 64  # for each symbol learnt: two suffice on average, the rest let the index catch up
+TEXT_PER_STEP = PIECE + 1
+
+
+@inline
+def _is_stale(parts: Parts, slot: int) -> bool:
+    head = parts.histories.heads[slot]
+    return bool(
+        head.length == 0
+        or head.generation != parts.stream[0].generation
+        or head.version != parts.latent.bank.head[0].version
+    )
+
+
+@subroutine
+def _refresh(address: int, slot: int, in_place: bool) -> int:
+    """Bring a history up to date with the tree and the OOMs. Returns the slot of the result."""
+    parts = parts_at(address)
+    if not in_place:
+        # Doing it now and doing it later can differ, and predicting must change nothing.
+        histories.copy(parts.histories, slot, np.int64(SCRATCH))
+        slot = SCRATCH
+    head, stream, oom = parts.histories.heads[slot], parts.stream[0], parts.latent.bank
+    if head.length == 0:
+        histories.begin(parts.histories, slot)
+    if head.generation != stream.generation and has(parts.mixer, CONTEXTS):
+        histories.rematch(parts.histories, slot, parts.tree)
+    if head.version != oom.head[0].version:
+        latent.refilter(oom, parts.histories, slot)
+    head.generation, head.version = stream.generation, oom.head[0].version
+    return slot
+
+
+@inline
+def _ask(parts: Parts, slot: int) -> None:
+    """Let each part work out what does not depend on the next symbol."""
+    stream, query = parts.stream[0], parts.query[0]
+    query.admits_new = stream.closed_size == 0 or stream.known < stream.closed_size
+    if has(parts.mixer, CONTEXTS):
+        contexts.select(parts.blend, parts.histories, slot, parts.tree, query)
+    query.novel = census.open_novelty(stream)
+    if has(parts.mixer, MARKOV):
+        for k in range(len(parts.counts.context)):
+            parts.counts.context[k] = histories.back(parts.histories, slot, k + 1)
+        query.context_row = markov.find_context(parts.counts)
+    if has(parts.mixer, OOM):
+        bank.predict(parts.latent.bank, parts.histories.states[slot], parts.latent.classes)
+
+
+@inline
+def _poll(parts: Parts, code: int) -> None:
+    """Tell the mixer what all parts but the contexts give a code; from `known` up, any new one."""
+    stream, query, mixer = parts.stream[0], parts.query[0], parts.mixer
+    is_new = code >= stream.known
+    if has(mixer, MARKOV):
+        query.pair_row = markov.find_pair(parts.counts, query.context_row, code)
+        gain = markov.gain_of(parts.counts, query.pair_row)
+        gains = markov.gain_of(parts.counts, query.context_row)
+        mixer[MARKOV].proba = census.share(stream, is_new, gain, gains, query.novel)
+    if has(mixer, UNIFORM):
+        mixer[UNIFORM].proba = census.share(stream, is_new, 0.0, 0.0, query.novel)
+    if has(mixer, FREQUENCIES):
+        gain = 0.0 if is_new else parts.census[code].gain
+        mixer[FREQUENCIES].proba = census.share(stream, is_new, gain, stream.gains, query.novel)
+    if has(mixer, OOM):
+        novel = census.share(stream, True, 0.0, stream.gains, query.novel)
+        if not is_new:
+            novel = (1 - novel) * latent.given_known(parts.latent, stream, parts.census, code)
+        mixer[OOM].proba = novel
+
+
+@inline
+def _score(parts: Parts, slot: int, code: int, mode: int) -> float:
+    stream, mixer = parts.stream[0], parts.mixer
+    asked = np.int64(histories.UNKNOWN) if mode & NEW else code
+    _ask(parts, slot)
+    _poll(parts, asked)
+    if has(mixer, CONTEXTS):
+        mixer[CONTEXTS].proba = contexts.probability(
+            parts.blend, parts.query[0], stream.known, asked, stream.clock, mode & _LEARNING != 0
+        )
+    proba = mixed(mixer)
+    if mode & _LEARNING and has(mixer, UNIFORM):
+        reweigh(mixer, proba, stream.clock)
+    if asked >= stream.known and stream.closed_size > 0:
+        proba /= stream.closed_size - stream.known
+    return -math.log2(proba) if proba < 1 else 0.0
+
+
+@inline
+def _learn(parts: Parts, code: int, mode: int) -> None:
+    stream, query = parts.stream[0], parts.query[0]
+    if code >= stream.known or mode & NEW:
+        latent.recount(parts.latent, code, -parts.census[code].tally)
+        census.enrol(stream, parts.census, code)
+        query.pair_row = markov.find_pair(parts.counts, query.context_row, code)
+    if has(parts.mixer, MARKOV):
+        markov.add(parts.counts, query.context_row, query.pair_row, code, 1, stream.clock)
+    if has(parts.mixer, OOM):
+        latent.recount(parts.latent, code, 1)
+    census.count(stream, parts.census, code, has(parts.mixer, FREQUENCIES))
+
+
+@inline
+def _observe(parts: Parts, slot: int, code: int, mode: int) -> None:
+    head, oom = parts.histories.heads[slot], parts.latent.bank
+    if has(parts.mixer, CONTEXTS):
+        head.hits = (2 * head.hits + (expected_symbol(parts.tree, head) == code)) & 3
+        extend_match(parts.tree, head, code)
+    if has(parts.mixer, OOM):
+        if mode & _LEARNING:
+            bank.learn(oom, parts.histories.states[slot], bank.class_of(oom, code))
+        else:
+            bank.advance(oom, parts.histories.states[slot], bank.class_of(oom, code))
+    histories.push(parts.histories, slot, code)
+
+
+@inline
+def _needs_upkeep(parts: Parts) -> bool:
+    schedule, tree = parts.schedule[0], parts.tree
+    length = tree.progress[0].length
+    if schedule.max_text > 0 and (
+        length >= schedule.max_text
+        or length + TEXT_PER_STEP > len(tree.text)
+        or ukkonen.room(tree) < TREE_STEPS
+    ):
+        return True
+    return bool(
+        parts.stream[0].clock >= schedule.due
+        or not table.has_room(parts.counts.table, markov.ROWS_PER_SYMBOL)
+        or not table.has_room(parts.blend.table, contexts.LINES_PER_SYMBOL)
+    )
+
+
+@kernel
+def step(address: int, slot: int, code: int, mode: int) -> float:
+    """Returns the symbol's bits, if it was scored. They are also left in `query.bits`."""
+    parts = parts_at(address)
+    schedule, stream, query = parts.schedule[0], parts.stream[0], parts.query[0]
+    writes = mode & (OBSERVE | CLOSE) != 0
+    if writes and schedule.waiting:
+        return REFUSED
+    if _is_stale(parts, slot):
+        slot = _refresh(address, slot, writes)
+    head = parts.histories.heads[slot]
+    query.bits = _score(parts, slot, code, mode) if mode & SCORE else 0.0
+    if not writes:
+        return float(query.bits)
+    if mode & _LEARNING:
+        _learn(parts, code, mode)
+    else:
+        # Symbols that are only observed leave a gap in the text.
+        histories.write_pending(parts.histories, slot, parts.tree, stream)
+        head.written_to = -1
+    if mode & OBSERVE:
+        _observe(parts, slot, code, mode)
+    if mode & _LEARNING and schedule.max_text > 0:
+        head.pending += 1
+        if slot == UNKEYED or head.pending == PIECE or mode & CLOSE:
+            histories.write_pending(parts.histories, slot, parts.tree, stream)
+        ukkonen.grow(parts.tree, np.int64(TREE_STEPS))
+    if mode & CLOSE:
+        head.length = 0
+    schedule.waiting = _needs_upkeep(parts)
+    return UPKEEP_DUE if schedule.waiting else float(query.bits)
+
+
+@bulk_kernel
+def run(address: int, slots: Codes, codes: Codes, end: int, mode: int, bits: Floats) -> int:
+    """Step through symbols until upkeep is due. Returns how many were done."""
+    query = parts_at(address).query[0]
+    for t in range(len(codes)):
+        code = np.int64(codes[t])
+        result = step(address, np.int64(slots[t]), code, mode | CLOSE if code == end else mode)
+        if result == REFUSED:
+            return t
+        bits[t] = query.bits
+    return len(codes)
+
+
+@kernel
+def distribution(address: int, slot: int, out: Floats) -> float:
+    """Write the distribution that users see, and return the novelty of an open alphabet.
+
+    `out` needs twice as many places as the alphabet has symbols, and one more.
+    """
+    parts = parts_at(address)
+    stream, mixer = parts.stream[0], parts.mixer
+    known, size = stream.known, max(stream.known, stream.closed_size)
+    if _is_stale(parts, slot):
+        slot = _refresh(address, slot, slot == SCRATCH)
+    _ask(parts, slot)
+    by_code = out[size:]
+    if has(mixer, CONTEXTS):
+        contexts.spread(parts.blend, parts.query[0], known, by_code)
+    mass = 0.0
+    for code in range(known + 1):
+        _poll(parts, code)
+        mixer[CONTEXTS].proba = by_code[code] if has(mixer, CONTEXTS) else 0.0
+        by_code[code] = mixed(mixer)
+        mass += by_code[code] if code < known or known < size else 0.0
+    if known < size:
+        for position in range(size):
+            out[position] = by_code[known] / ((size - known) * mass)
+    for code in range(known):
+        out[parts.census[code].position] = by_code[code] / mass
+    return 0.0 if stream.closed_size > 0 else float(by_code[known])
+
+
+STEP, RUN, DISTRIBUTION = Entry(step), Entry(run), Entry(distribution)

@@ -1,0 +1,207 @@
+"""A predictor's saved state. docs/format.md describes it.
+
+"lasting" holds what every later release can use. "working" holds the context part's tables and
+the mixer, in this release's layout; a release with another layout learns them again from the text.
+"""
+
+import numpy as np
+
+from streamoom.context import counts, table, ukkonen
+from streamoom.jit import Codes, Records
+from streamoom.predictors import blend, histories
+from streamoom.predictors.engine import Engine
+from streamoom.predictors.histories import PIECE, UNKEYED, UNKNOWN
+from streamoom.predictors.latent import new_latent
+from streamoom.predictors.parts import Design, Parts
+from streamoom.predictors.step import CLOSE, LEARN, TEXT_PER_STEP
+from streamoom.state import State, checked_array, checked_int, require
+
+LAYOUT = 1  # raise it with any change to the meaning of "working"
+
+_CENSUS = ("tally", "gain", "used")
+_HISTORY = ("length", "seen", "written_to", "version", "pending")
+_MATCH = ("generation", "hits", "node", "matched", "source")
+_MIXER = ("weight", "product", "bits", "recent_bits")
+_STREAM = ("clock", "n_new", "gains", "written", "generation")
+_SIGNED = {"key", "seen", "written_to", "version", "generation", "symbol", "logits", "weight"}
+_SIGNED |= {"estimate", "recency"}
+_LARGEST = 2**62
+
+
+def _columns(records: Records, names: tuple[str, ...] | None = None) -> State:
+    return {name: records[name].copy() for name in names or records.dtype.names or ()}
+
+
+def _fill(records: Records, columns: State, names: tuple[str, ...] | None = None) -> Records:
+    for name in names or records.dtype.names or ():
+        limits = (None, None) if name in _SIGNED else (0, _LARGEST)
+        column = records[name]
+        column[...] = checked_array(columns[name], name, column.dtype, column.shape, *limits)
+    return records
+
+
+def _table_state(saved: table.Table) -> State:
+    head = saved.head[0]
+    return {"rows": _columns(saved.rows[: head.n_rows]), "hand": int(head.hand)}
+
+
+def _restored_table(empty: table.Table, state: State) -> table.Table:
+    keys = checked_array(state["rows"]["key"], "a table's keys", np.int64, (None,))
+    rows = _fill(np.zeros(len(keys), empty.rows.dtype), state["rows"])
+    return table.refilled(empty, rows, state["hand"])
+
+
+def export(engine: Engine) -> State:
+    parts, alphabet = engine.parts, engine.alphabet
+    slots = [UNKEYED, *engine.keys.slots.values()]
+    heads = parts.histories.heads[slots]
+    lasting = {
+        "symbols": list(alphabet.symbols),
+        "census": _columns(parts.census[: len(alphabet.symbols)], _CENSUS),
+        "stream": _columns(parts.stream, _STREAM),
+        "hand": alphabet.hand,
+        "n_forgotten_symbols": alphabet.n_forgotten,
+        "text": engine.text.copy(),
+        "keys": list(engine.keys.slots),
+        "n_dropped_keys": engine.keys.n_dropped,
+        "histories": _columns(heads, _HISTORY),
+        "recent": parts.histories.recent[slots],
+        "states": parts.histories.states[slots],
+        "counts": {
+            **_table_state(parts.counts.table),
+            "words": parts.counts.words[: parts.counts.table.head[0].n_rows].copy(),
+            "n_births": int(parts.counts.head[0].n_births),
+        },
+        "oom": engine.reestimator.export() if engine.reestimator else None,
+        "reviewed": int(parts.schedule[0].reviewed),
+    }
+    working = {
+        "layout": LAYOUT,
+        "tree_steps": int(parts.tree.progress[0].steps),
+        "matches": _columns(heads, _MATCH),
+        "mixer": _columns(parts.mixer, _MIXER),
+    }
+    if "contexts" in engine.design.parts:
+        working["lines"] = _table_state(parts.blend.table)
+        working["weights"] = _columns(parts.blend.weights)
+        working["sets"] = _columns(parts.blend.sets)
+    return {"lasting": lasting, "working": working}
+
+
+def restore(engine: Engine, state: State) -> None:
+    """Fill a new engine."""
+    lasting, working = state["lasting"], state["working"]
+    _restore_alphabet(engine, lasting)
+    slots = _restore_keys(engine, lasting)
+    parts, known = engine.parts, len(engine.alphabet.symbols)
+    text = checked_array(lasting["text"], "the text", np.int32, (None,), ukkonen.GAP, known - 1)
+    require(len(text) <= engine.budget.max_text + TEXT_PER_STEP, "the text's length")
+    parts = parts._replace(
+        tree=ukkonen.new_tree(text), counts=_counts(parts.counts, lasting["counts"])
+    )
+    heads = _histories(engine, slots, lasting)
+    clock = int(parts.stream[0].clock)
+    if engine.reestimator:
+        engine.reestimator.restore(lasting["oom"], known)
+        parts = parts._replace(latent=new_latent(engine.reestimator.bank, parts.census))
+        latest = min(clock, engine.reestimator.due - 1)
+        parts.schedule["reviewed"] = checked_int(lasting["reviewed"], "the schedule", 0, latest)
+    if working["layout"] == LAYOUT:
+        parts = _with_working(parts, heads, working, "contexts" in engine.design.parts)
+    else:
+        heads["generation"] = -1
+        parts = parts._replace(tree=ukkonen.indexed(parts.tree))
+        if "contexts" in engine.design.parts:
+            parts = parts._replace(blend=_relearnt(engine, text))
+    parts.histories.heads[slots] = heads
+    engine.install(parts)
+    engine.upkeep()  # if it was due when the model was saved
+
+
+def _restore_alphabet(engine: Engine, state: State) -> None:
+    alphabet, symbols = engine.alphabet, state["symbols"]
+    require(type(symbols) is list, "the list of symbols")
+    for symbol in symbols:
+        alphabet.check(symbol)
+    require(
+        len(set(symbols)) == len(symbols) and alphabet.fits(symbols, 1.0), "the list of symbols"
+    )
+    if alphabet.symbols:
+        require(symbols == alphabet.symbols, "the list of symbols")
+    else:
+        engine.admit(symbols)
+    alphabet.hand = checked_int(state["hand"], "the alphabet's hand")
+    alphabet.n_forgotten = checked_int(state["n_forgotten_symbols"], "a count")
+    census = _fill(engine.parts.census[: len(symbols)], state["census"], _CENSUS)
+    stream = _fill(engine.parts.stream, state["stream"], _STREAM)
+    require(stream[0].n_new <= stream[0].clock and stream[0].generation >= 0, "the stream's counts")
+    stream["known"], stream["tally"] = len(symbols), census["tally"].sum()
+
+
+def _restore_keys(engine: Engine, state: State) -> list[int]:
+    keys = state["keys"]
+    require(type(keys) is list, "the list of keys")
+    for key in keys:
+        engine.keys.check(key)
+    require(len(set(keys)) == len(keys) and engine.keys.fits(keys), "the list of keys")
+    engine.keys.n_dropped = checked_int(state["n_dropped_keys"], "a count")
+    return [UNKEYED, *map(engine.open, keys)]
+
+
+def _histories(engine: Engine, slots: list[int], state: State) -> Records:
+    _, recent, states = engine.parts.histories
+    shape = len(slots), recent.shape[1]
+    recent[slots] = checked_array(state["recent"], "a history", np.int32, shape, ukkonen.START)
+    states[slots] = checked_array(
+        state["states"], "a state", np.float32, (shape[0], states.shape[1])
+    )
+    heads = _fill(np.zeros(len(slots), histories.HEAD), state["histories"], _HISTORY)
+    require((heads["pending"] < (PIECE if engine.budget.max_text else 1)).all(), "a history")
+    return heads
+
+
+def _counts(empty: counts.Counts, state: State) -> counts.Counts:
+    restored = counts.with_room(empty._replace(table=_restored_table(empty.table, state)), 0)
+    rows = restored.table.rows[: restored.table.head[0].n_rows]
+    require(
+        (rows["origin"][rows["symbol"] != counts.CONTEXT] < len(rows)).all(), "a pair's context"
+    )
+    shape = len(rows), len(empty.context)
+    restored.words[: len(rows)] = checked_array(state["words"], "a context", np.int32, shape, -1)
+    restored.head["n_births"] = checked_int(state["n_births"], "a count")
+    return restored
+
+
+def _with_working(parts: Parts, heads: Records, state: State, has_contexts: bool) -> Parts:
+    length, generation = len(parts.tree.text), parts.stream[0].generation
+    tree = ukkonen.indexed(parts.tree, checked_int(state["tree_steps"], "the tree", 0, 2 * length))
+    _fill(heads, state["matches"], _MATCH)
+    live = heads[heads["generation"] >= generation]
+    require((live["generation"] == generation).all(), "a match")
+    require((live["node"] < tree.progress[0].n_nodes).all(), "a match")
+    require((tree.nodes["depth"][live["node"]] <= live["matched"]).all(), "a match")
+    require(((live["matched"] <= live["source"]) & (live["source"] <= length)).all(), "a match")
+    mixer = _fill(parts.mixer, state["mixer"], _MIXER)
+    require(((mixer["weight"] > 0) == (mixer["prior"] > 0)).all(), "the mixer")
+    require((mixer["product"] > 0).all() and np.isclose(mixer["weight"].sum(), 1), "the mixer")
+    if not has_contexts:
+        return parts._replace(tree=tree)
+    _fill(parts.blend.weights, state["weights"])
+    _fill(parts.blend.sets, state["sets"])
+    lines = _restored_table(parts.blend.table, state["lines"])
+    return parts._replace(tree=tree, blend=parts.blend._replace(table=lines))
+
+
+def _relearnt(engine: Engine, text: Codes) -> blend.Blend:
+    """The context part of a predictor that has learnt just this text."""
+    megabytes = 2 * sum(engine.budget) / 2**20
+    learner = Engine(Design(("uniform", "contexts")), None, False, None, megabytes)
+    learner.admit(range(len(engine.alphabet.symbols)))
+    learner.parts.stream["known"] = len(engine.alphabet.symbols)
+    learner.install(learner.parts._replace(blend=engine.parts.blend))
+    for piece in np.split(text, np.flatnonzero(text < 0)):
+        codes = piece[piece >= 0]
+        slots = np.full(len(codes), UNKEYED, np.int32)
+        learner.run(slots, codes, UNKNOWN, LEARN, np.empty(len(codes)))
+        learner.step(UNKEYED, UNKNOWN, CLOSE)
+    return learner.parts.blend
