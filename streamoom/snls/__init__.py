@@ -1,0 +1,1 @@
+"""Sequentially normalized least squares: regression, forecasting and order selection."""

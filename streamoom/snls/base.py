@@ -1,0 +1,75 @@
+"""What the regressor and the forecaster share: features, the lock, size and copies."""
+
+import copy
+import threading
+from typing import Any, NoReturn, Self
+
+from river import base
+
+from streamoom.jit import Records
+from streamoom.parameters import whole_number
+from streamoom.snls.design import MOST_FEATURES, Design
+from streamoom.snls.factor import new_factors
+from streamoom.snls.inputs import Features, checked_features, checked_value
+from streamoom.state import Persistent, State, require
+
+
+class LeastSquaresModel(Persistent, base.Estimator):
+    """A model on compiled least-squares factors.
+
+    It runs on the parameters that it was made with. Assigning to one changes only its clones.
+    """
+
+    _status: Records  # one record, with the field `n_learnt`
+
+    def _set_up(self, fits: int, other_columns: int, max_features: int, **others: Any) -> None:
+        self._max_features = whole_number("max_features", max_features, 1, MOST_FEATURES)
+        self._parameters = {**others, "max_features": self._max_features}
+        self._design = Design((), new_factors(fits, other_columns))
+        self._lock = threading.RLock()
+
+    @property
+    def n_learnt(self) -> int:
+        """How many values the model has learnt."""
+        return int(self._status["n_learnt"][0])
+
+    def _admit(self, x: Features, y: float) -> None:
+        """Give each new name in `x` a column. `_trim` must follow once the row is learnt."""
+        checked_value(y)
+        self._require_room(x)
+        self._design = self._design.widened(x)
+
+    def _require_room(self, x: Features) -> None:
+        if len(x) > self._max_features:
+            raise ValueError(
+                f"x has {len(x):,} features and max_features is {self._max_features:,}: "
+                "make the model with a larger max_features"
+            )
+
+    def _trim(self) -> None:
+        while len(self._design.names) > self._max_features:
+            self._drop_feature()
+
+    def _drop_feature(self) -> None:
+        self._design = self._design.narrowed()
+
+    def _refuse(self, x: Features | None, y: float = 0.0) -> NoReturn:
+        """Say which value made a kernel decline the row."""
+        checked_features({} if x is None else x)
+        checked_value(y)
+        raise ValueError("x changed while the model was reading it")
+
+    def _set_up_from(self, state: State) -> None:
+        parameters = state["parameters"]
+        type(self).__init__(self, **parameters)
+        require(parameters.keys() == self._parameters.keys(), "the list of parameters")
+
+    def clone(
+        self, new_params: dict[str, Any] | None = None, include_attributes: bool = False
+    ) -> Self:
+        """A fresh model with the same parameters, or with `include_attributes` a full copy."""
+        if not include_attributes:
+            return super().clone(new_params)
+        twin = copy.deepcopy(self)
+        twin.mutate(new_params or {})
+        return twin

@@ -1,0 +1,183 @@
+"""What the forecaster does with a new value: reweigh the experts and update each of them."""
+
+import math
+
+from streamoom.jit import Record, inline, subroutine
+from streamoom.snls.factor import LARGEST, SMALLEST, Factors, clear, note_use, sweep
+from streamoom.snls.history import History, fill, push, resolution
+from streamoom.snls.mixing import prior
+from streamoom.snls.panel import RECIPES, WILD, Panel
+from streamoom.snls.student import RESOLUTION, add_residual
+
+# Nothing can be called wild until this many values have set the typical error. If they range
+# this many times as widely as the next as many, one of them was, and the experts start afresh.
+SETTLING = 4
+FALSE_START = 100.0
+# The typical error is a mean of about 20 errors, each cut to 4 times that mean.
+TYPICAL_RATE = 0.05
+TYPICAL_CUT = 4.0
+# The noise has dropped if the typical error is this many times the range of the recent values.
+CALM = 10.0
+# An expert's mean error spans about 100 steps: its weight forgets a miss within a few.
+MISS_RATE = 0.01
+# A fit that keeps being wildly wrong when the mixture is not belongs to a past regime.
+MOST_STRIKES = 5.0
+STRIKE_DECAY = 0.99
+# A fit's own errors mean little until it has this many rows for each column.
+ROWS_PER_COLUMN = 2
+# A scale from fewer residuals than this is mostly luck.
+FEW_RESIDUALS = 4.0
+# An order trails the best by at most these nats, so that it can lead again after a change.
+LARGEST_DEFICIT = 40.0
+
+
+@inline
+def _judge_experts(panel: Panel, y: float, error: float, worst: float) -> None:
+    """Bayes' rule on the roots of the densities. An expert with none is judged as the mixture."""
+    experts, components, mean = panel.experts, panel.components, 0.0
+    for at in range(len(experts)):
+        if components[at].weight:
+            mean += components[at].weight * components[at].root_density
+    per_mean, per_gap = 1 / mean, 1 / panel.status[0].gap_widening
+    for at in range(len(experts)):
+        expert, component, gain, miss = experts[at], components[at], 1.0, error
+        if expert.widening:
+            expert.residual = (y - component.location) * per_gap / expert.widening
+        if component.weight:
+            gain, miss = component.root_density * per_mean, abs(expert.residual)
+        expert.weight = min(prior(expert, len(experts)) * gain, 1.0)
+        expert.miss += MISS_RATE * (max(min(miss, worst), SMALLEST) - expert.miss)
+
+
+@inline
+def _rank_orders(panel: Panel, first: int, bits: float) -> None:
+    deficits, least = panel.deficits, math.inf
+    for order in range(len(deficits)):
+        component = panel.components[first + order]
+        if component.weight and panel.experts[first + order].count > FEW_RESIDUALS:
+            deficits[order] -= component.log_density + bits * math.log(2)
+        least = min(least, deficits[order])
+    for order in range(len(deficits)):
+        deficits[order] = min(deficits[order] - least, LARGEST_DEFICIT)
+
+
+@inline
+def _update_scales(panel: Panel, first: int, stop: int) -> None:
+    for at in range(first, stop):
+        expert = panel.experts[at]
+        if expert.widening:
+            residual, scale = expert.residual, max(expert.spread, panel.status[0].typical)
+            if expert.tail < math.inf and expert.count >= FEW_RESIDUALS and scale > 0:
+                # One step of expectation maximisation for the scale of a Student t.
+                square = min(abs(residual) / scale, WILD) ** 2
+                residual = scale * math.sqrt(square * (expert.tail + 1) / (expert.tail + square))
+            add_residual(expert, residual, expert.scale_forgetting)
+
+
+@inline
+def _restart_fit(factors: Factors, panel: Panel, index: int) -> None:
+    clear(factors, index)
+    fit, orders = panel.fits[index], panel.status[0].orders
+    fit.age, fit.tainted, fit.strikes = 0, 0, 0.0
+    for at in range(index * orders, (index + 1) * orders):
+        panel.experts[at].spread = panel.experts[at].count = 0.0
+
+
+@inline
+def _row_weight(fit: Record, error: float, typical: float, width: int) -> float:
+    """How much the row counts for a fit whose largest model makes that error."""
+    if fit.tainted:
+        return 0.0
+    if fit.age < ROWS_PER_COLUMN * width:
+        return 1.0
+    if error > fit.gate * typical:
+        fit.strikes += 1
+        return 0.0
+    fit.strikes = STRIKE_DECAY * fit.strikes if fit.strikes > RESOLUTION else 0.0
+    return float(min(1.0, fit.huber * typical / max(error, SMALLEST)))
+
+
+@inline
+def _update_fits(
+    factors: Factors, history: History, panel: Panel, error: float, typical: float, bits: float
+) -> None:
+    status, y = panel.status[0], factors.row[-1]
+    for index in range(len(panel.fits)):
+        fit, first, stop = panel.fits[index], index * status.orders, (index + 1) * status.orders
+        if fit.with_season and history.steps[0] <= len(history.cycle):
+            continue
+        fit.tainted = status.lags + 1 if error > fit.gate * typical else max(fit.tainted - 1, 0)
+        own_error = abs(y - panel.components[stop - 1].location) / status.gap_widening
+        weight = _row_weight(fit, own_error, typical, len(factors.row)) / status.gap_widening**2
+        if weight > 0:
+            if index == len(panel.fits) - len(RECIPES):
+                _rank_orders(panel, first, bits)
+            _update_scales(panel, first, stop)
+            fill(history, factors.row, status.lags, fit.with_season)
+            sweep(factors, index, fit.decay, weight)
+            fit.age += 1
+        elif fit.strikes > MOST_STRIKES:
+            _restart_fit(factors, panel, index)
+
+
+@inline
+def _update_typical(panel: Panel, error: float) -> None:
+    status, recent_range = panel.status[0], panel.ranked[-1] - panel.ranked[0]
+    if status.age < SETTLING or not status.typical:
+        status.typical = max(status.typical, error)
+    elif 0 < CALM * recent_range < status.typical:
+        status.typical = recent_range
+        for at in range(len(panel.experts)):
+            expert = panel.experts[at]
+            expert.miss = min(expert.miss, recent_range)
+            if expert.tail < math.inf:
+                expert.spread = min(expert.spread, recent_range)
+    else:
+        # Three large errors in a row are a new level of noise; a spike causes two at most.
+        cut = max(TYPICAL_CUT * status.typical, min(status.last_error, status.error_before))
+        status.typical += max(TYPICAL_RATE, 1 / status.age) * (min(error, cut) - status.typical)
+    status.last_error, status.error_before = error, status.last_error
+
+
+@inline
+def _undo_false_start(factors: Factors, history: History, panel: Panel) -> None:
+    recent = history.recent
+    early = late = 0.0
+    for lag in range(1, SETTLING):
+        late = max(late, abs(recent[lag] - recent[0]))
+        early = max(early, abs(recent[SETTLING + lag] - recent[SETTLING]))
+    if early > FALSE_START * late:
+        for index in range(len(panel.fits)):
+            _restart_fit(factors, panel, index)
+        for at in range(len(panel.experts)):
+            expert = panel.experts[at]
+            expert.weight = 1 / len(panel.experts)
+            expert.spread = expert.count = expert.miss = 0.0
+        status = panel.status[0]
+        status.age = status.wild_run = 0
+        status.typical = status.last_error = status.error_before = 0.0
+
+
+@subroutine
+def learn(factors: Factors, history: History, panel: Panel, bits: float) -> None:
+    """Learn the row's target, for which `predict` and `mixture_bits` have just been called."""
+    status, y, typical = panel.status[0], factors.row[-1], math.inf
+    error = min(abs(y - status.forecast) / status.gap_widening, LARGEST)
+    if status.typical and status.age >= SETTLING:
+        typical = max(status.typical, resolution(history), SMALLEST)
+    status.wild_run = status.wild_run + 1 if error > WILD * typical else 0
+    if status.age:
+        _judge_experts(panel, y, error, min(WILD * typical, LARGEST))
+        _update_fits(factors, history, panel, error, typical, bits)
+        _update_scales(panel, len(panel.fits) * status.orders, len(panel.experts))
+        if y != history.recent[0]:  # a flat stretch says nothing of the errors after it
+            _update_typical(panel, error)
+    else:
+        for lag in range(len(history.recent)):
+            history.recent[lag] = y
+    push(history, y, status.forecast if status.wild_run else y)
+    status.age, status.n_learnt = status.age + 1, status.n_learnt + 1
+    status.gap, status.gap_widening, status.forecast_holds = 0, 1.0, False
+    note_use(factors, status.n_learnt)
+    if status.age == 2 * SETTLING:
+        _undo_false_start(factors, history, panel)

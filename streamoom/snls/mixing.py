@@ -1,0 +1,109 @@
+"""The forecaster's prediction: every expert's density, their mixture and a point forecast."""
+
+import math
+
+from streamoom.jit import Record, inline, subroutine
+from streamoom.snls.factor import LARGEST, SMALLEST, Factors, sweep
+from streamoom.snls.history import History, fill, resolution
+from streamoom.snls.panel import MEDIAN_WINDOWS, Panel
+from streamoom.snls.student import RESOLUTION, shape
+
+# The weight that is shared out equally at each step, so that any expert can come back.
+SHARE = 0.01
+# No expert claims to be more than a thousand times as precise as the mixture has been.
+FINEST = 1e-3
+
+
+@inline
+def prior(expert: Record, n_experts: int) -> float:
+    return float((1 - SHARE) * expert.weight + SHARE / n_experts)
+
+
+@inline
+def _last_value_expert(panel: Panel) -> int:
+    return len(panel.experts) - len(MEDIAN_WINDOWS)
+
+
+@inline
+def _ask_fits(factors: Factors, history: History, panel: Panel) -> None:
+    status = panel.status[0]
+    first_lag = len(factors.row) - 1 - status.lags
+    for index in range(len(panel.fits)):
+        fit = panel.fits[index]
+        fill(history, factors.row, status.lags, fit.with_season)
+        sweep(factors, index, fit.decay, 0.0)
+        for order in range(status.orders):
+            nested, at = factors.nested[index, first_lag + order], index * status.orders + order
+            panel.components[at].location = nested.location
+            panel.experts[at].widening = 0.0 if nested.novel else 1 + nested.leverage
+
+
+@inline
+def _ask_medians(history: History, panel: Panel) -> None:
+    ranked, at, count = panel.ranked, _last_value_expert(panel), 0
+    for window in MEDIAN_WINDOWS:
+        while count < window:  # an insertion sort with no branch to mispredict
+            value = history.recent[count]
+            for rank in range(count):
+                ranked[rank], value = min(ranked[rank], value), max(ranked[rank], value)
+            ranked[count] = value
+            count += 1
+        panel.components[at].location = ranked[window // 2]
+        panel.experts[at].widening = 1.0 if panel.status[0].age else 0.0
+        at += 1
+
+
+@inline
+def _shape_densities(history: History, panel: Panel) -> tuple[float, float, float]:
+    """Return the total weight of the experts with a density, their least scale and least miss."""
+    status, experts = panel.status[0], panel.experts
+    floor = max(FINEST * status.typical, resolution(history)) or RESOLUTION
+    total, least_scale, least_miss = 0.0, math.inf, math.inf
+    for at in range(len(experts)):
+        expert, component = experts[at], panel.components[at]
+        component.weight = 0.0
+        if expert.widening and expert.count:
+            scale = status.gap_widening * expert.widening * max(expert.spread, floor)
+            df = min(expert.scale_forgetting * expert.count, expert.tail)
+            shape(component, component.location, scale, df)
+            component.weight = prior(expert, len(experts))
+            total += component.weight
+            least_scale = min(least_scale, component.scale)
+            least_miss = min(least_miss, expert.miss)
+    return total, least_scale, max(least_miss, SMALLEST)
+
+
+@subroutine
+def predict(factors: Factors, history: History, panel: Panel) -> float:
+    """Set the components for the features in the row, and return the point forecast."""
+    status, experts, components = panel.status[0], panel.experts, panel.components
+    if status.forecast_holds and len(factors.row) == 2 + len(history.seasonal) + status.lags:
+        return float(status.forecast)
+    _ask_fits(factors, history, panel)
+    _ask_medians(history, panel)
+    total, least_scale, least_miss = _shape_densities(history, panel)
+    last, pulls, per_total = _last_value_expert(panel), 0.0, 1 / total
+    # One wild value is more often a glitch than a new level.
+    distrusted = last if status.wild_run == 1 else -1
+    for at in range(len(experts)):
+        expert, component = experts[at], components[at]
+        expert.pull = 0.0
+        if component.weight:
+            component.weight *= per_total
+            if at != distrusted:
+                # Precision keeps out an expert that is far off and knows that it may be.
+                merit = (least_scale / component.scale) * (least_miss / max(expert.miss, SMALLEST))
+                expert.pull = expert.weight * merit * merit
+                pulls += expert.pull
+    if not total:  # too few values for any expert
+        shape(components[last], history.recent[0], abs(history.recent[0]) or 1.0, 1.0)
+        components[last].weight = 1.0
+    if pulls < SMALLEST:
+        experts[last].pull, pulls = 1.0, 1.0
+    # Summing differences from a median rounds well at any offset, even beside a spike.
+    centre, change, per_pull = components[last + 1].location, 0.0, 1 / pulls
+    for at in range(len(experts)):
+        experts[at].pull *= per_pull
+        change += experts[at].pull * (components[at].location - centre)
+    status.forecast, status.forecast_holds = min(max(centre + change, -LARGEST), LARGEST), True
+    return float(status.forecast)

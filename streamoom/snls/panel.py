@@ -1,0 +1,125 @@
+"""The forecaster's experts: who they are, and what is kept about them.
+
+Each fit is one least-squares factor, and gives one expert for every AR order. Running medians
+follow them. With a season, every fit has a twin that also sees the seasonal columns.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from streamoom.jit import Floats, Records, record
+from streamoom.snls.design import export_fields, restore_fields
+from streamoom.snls.factor import LARGEST
+from streamoom.snls.student import COMPONENT, RESIDUALS
+from streamoom.state import State
+
+# An error of this many typical errors is taken for a glitch, which a long memory must not learn.
+WILD = 300.0
+# The longest gap whose length still widens the intervals.
+LONGEST_GAP = 1_000
+
+
+class Recipe(NamedTuple):
+    forgetting: float  # of the coefficients
+    scale_forgetting: float
+    tail: float  # the most degrees of freedom: few make the scale robust
+    huber: float  # rows with errors above this many typical ones count for less
+    gate: float  # and those above this many are passed over
+
+
+RECIPES = (
+    Recipe(1.0, 1.0, math.inf, math.inf, 30.0),  # exact SNLS: the best on a steady series
+    Recipe(0.998, 0.97, 4.0, 0.3, WILD),  # near least absolute errors, with a changing variance
+    Recipe(0.97, 0.93, 4.0, 0.5, 1e12),  # quick, and the one to learn spikes that recur
+)
+# A window of 1 is the last value.
+MEDIAN_WINDOWS = (1, 3, 7, 15)
+MEDIAN_SCALE_FORGETTING = 0.9
+MEDIAN_TAIL = 2.0
+
+FIT = record(
+    decay="f8",
+    huber="f8",
+    gate="f8",
+    with_season="?",
+    age="i8",  # rows learnt since it was last cleared
+    tainted="i8",  # for how many more rows a value beyond its gate is among the lags
+    strikes="f8",  # a fading count of the rows that it alone got wildly wrong
+)
+EXPERT = record(
+    scale_forgetting="f8",
+    tail="f8",
+    weight="f8",
+    **RESIDUALS,
+    miss="f8",  # a long mean of its absolute errors
+    widening="f8",  # 1 + c at this step, or 0 if the expert has no prediction
+    residual="f8",  # r at this step
+    pull="f8",  # its share in the point forecast
+)
+STATUS = record(
+    lags="i8",
+    orders="i8",
+    n_learnt="i8",
+    age="i8",  # values learnt since the experts last started afresh
+    typical="f8",  # a robust mean of the recent absolute errors
+    last_error="f8",
+    error_before="f8",
+    wild_run="i8",  # how many of the last values in a row were wild
+    gap="i8",  # readings missed since the last one learnt
+    gap_widening="f8",
+    forecast="f8",
+    forecast_holds="?",  # `forecast` and the components are those of the next step, features aside
+)
+
+
+class Panel(NamedTuple):
+    fits: Records  # of FIT
+    experts: Records  # of EXPERT: each fit's orders in turn, then the medians
+    components: Records  # of COMPONENT: each expert's density
+    deficits: Floats  # (orders,): the nats by which each order of exact SNLS trails the best
+    status: Records  # one STATUS
+    ranked: Floats  # the longest median's window, sorted
+
+
+def new_panel(max_order: int, seasonal: bool) -> Panel:
+    recipes, orders = RECIPES * (1 + seasonal), max_order + 1
+    fits = np.zeros(len(recipes), FIT)
+    experts = np.zeros(len(recipes) * orders + len(MEDIAN_WINDOWS), EXPERT)
+    experts["scale_forgetting"], experts["tail"] = MEDIAN_SCALE_FORGETTING, MEDIAN_TAIL
+    experts["weight"] = 1 / len(experts)
+    for index, recipe in enumerate(recipes):
+        with_season = index >= len(RECIPES)
+        fits[index] = math.sqrt(recipe.forgetting), recipe.huber, recipe.gate, with_season, 0, 0, 0
+        own = experts[index * orders : (index + 1) * orders]
+        own["scale_forgetting"], own["tail"] = recipe.scale_forgetting, recipe.tail
+    status = np.zeros(1, STATUS)
+    # The last-value expert needs a column for its lag even where no fit uses one.
+    status["lags"], status["orders"], status["gap_widening"] = max(max_order, 1), orders, 1
+    components, ranked = np.zeros(len(experts), COMPONENT), np.zeros(max(MEDIAN_WINDOWS))
+    return Panel(fits, experts, components, np.zeros(orders), status, ranked)
+
+
+_COUNT, _SIZE = (0, 2**62), (0, None)
+_SAVED = {
+    "fits": {"age": _COUNT, "tainted": _COUNT, "strikes": _SIZE},
+    "experts": {"weight": (0, 1), "spread": (0, LARGEST), "count": _COUNT, "miss": _SIZE},
+    "status": {
+        **dict.fromkeys(("age", "wild_run"), _COUNT),
+        **dict.fromkeys(("typical", "last_error", "error_before"), _SIZE),
+        "gap": (0, LONGEST_GAP),
+        "gap_widening": (1, None),
+    },
+}
+
+
+def export_panel(panel: Panel) -> State:
+    parts = {part: export_fields(getattr(panel, part), names) for part, names in _SAVED.items()}
+    return {**parts, "deficits": panel.deficits.copy()}
+
+
+def restore_panel(panel: Panel, state: State) -> None:
+    for part, limits in _SAVED.items():
+        restore_fields(getattr(panel, part), state[part], limits)
+    restore_fields({"deficits": panel.deficits}, state, {"deficits": _SIZE})

@@ -1,0 +1,227 @@
+"""Exact sequentially normalized least squares as a river regressor."""
+
+import math
+import sys
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from river import base
+
+from streamoom.jit import Entry, Record, Records, inline, kernel, record
+from streamoom.parameters import number
+from streamoom.snls.base import LeastSquaresModel
+from streamoom.snls.design import FIRST_FEATURE, export_fields, restore_fields
+from streamoom.snls.factor import LARGEST, Factors, add_coefficients, in_range, note_use, sweep
+from streamoom.snls.inputs import Features, checked_flag, checked_value
+from streamoom.snls.student import (
+    COMPONENT,
+    RESIDUALS,
+    RESOLUTION,
+    add_residual,
+    mixture_bits,
+    shape,
+)
+from streamoom.state import State
+
+if TYPE_CHECKING:
+    from streamoom.snls.distribution import Predictive
+
+# With less, the density has so few degrees of freedom that its quantiles overflow.
+_LEAST_FORGETTING = 0.1
+
+_STATUS = record(
+    intercept="f8",  # 1 or 0
+    sigma="f8",  # the root of a fixed variance, or 0
+    forgetting="f8",
+    **RESIDUALS,
+    level="f8",  # the size of the last y that was not zero
+    criterion="f8",
+    n_learnt="i8",
+    proper="i8",  # 1 from the first proper density on
+)
+_SAVED = {
+    "spread": (0, LARGEST),
+    "count": (0, 2**62),
+    "level": (0, LARGEST),
+    "criterion": (None, None),
+    "n_learnt": (0, 2**62),
+    "proper": (0, 1),
+}
+_PREDICT, _SCORE, _LEARN = range(3)
+
+
+@inline
+def _shape_density(status: Record, fit: Record, density: Record) -> bool:
+    """Set the density of the next y, and say whether it is SNLS's own."""
+    level, widening = max(status.level, abs(fit.location)) or 1.0, 1 + fit.leverage
+    proper = status.proper or (not fit.novel and (status.sigma > 0 or status.count > 0))
+    if not proper:
+        scale, df = level, 1.0
+    elif status.sigma > 0:
+        scale, df = widening * status.sigma, math.inf
+    else:
+        scale = widening * max(status.spread, RESOLUTION * level)
+        df = status.forgetting * max(status.count, 1.0)
+    density.weight = 1.0
+    shape(density, fit.location, scale, df)
+    return bool(proper)
+
+
+@kernel
+def _count_residual(factors: Factors, statuses: Records, forgetting: float) -> None:
+    fit = factors.nested[0, -1]
+    if not fit.novel:
+        add_residual(statuses[0], (factors.row[-1] - fit.location) / (1 + fit.leverage), forgetting)
+
+
+@kernel
+def _step(factors: Factors, statuses: Records, density: Records, y: float, job: int) -> float:
+    """The prediction or the bits of `y`, or NaN with nothing changed if the row is bad."""
+    status = statuses[0]
+    factors.row[0], factors.row[-1] = status.intercept, y
+    if not in_range(factors.row):
+        return math.nan
+    sweep(factors, np.int64(0), math.sqrt(status.forgetting), 1.0 if job == _LEARN else 0.0)
+    proper = _shape_density(status, factors.nested[0, -1], density[0])
+    if job == _PREDICT:
+        return float(density[0].location)
+    bits = mixture_bits(density, y)
+    if job == _LEARN:
+        if proper:
+            status.proper, status.criterion = 1, status.criterion + bits
+        _count_residual(factors, statuses, status.forgetting)
+        status.level = abs(y) or status.level
+        status.n_learnt += 1
+        note_use(factors, status.n_learnt)
+    return bits
+
+
+_STEP = Entry(_step)
+
+
+class SNLSRegressor(LeastSquaresModel, base.Regressor):
+    """Linear regression that needs no scaling and no learning rate, with an exact density.
+
+    The prediction is that of least squares on all the rows so far. Its density is the
+    sequentially normalized one of Roos and Rissanen, "On Sequentially Normalized Maximum
+    Likelihood Models" (WITMSE 2008). A feature that `x` lacks counts as 0.
+
+    Parameters
+    ----------
+    intercept
+        Whether to fit a constant term.
+    variance
+        The variance of the noise, if it is known: the density is then normal. With `None` it is
+        estimated, and the density is a Student t.
+    forgetting
+        What each row multiplies the weight of the earlier rows by, from 0.1 to 1. The model
+        remembers about `1 / (1 - forgetting)` rows.
+    max_features
+        The most feature names held. Beyond it, the one that has been zero or absent for longest
+        is dropped. Time and memory grow with the square of the number held.
+
+    Examples
+    --------
+    >>> import streamoom as so
+    >>> model = so.SNLSRegressor()
+    >>> for hour, price in enumerate([1, 3, 4, 8, 9, 10]):
+    ...     model.learn_one({"hour": hour}, price)
+    >>> round(model.predict_one({"hour": 6}), 2)
+    12.53
+    >>> [round(end, 1) for end in model.predict_dist_one({"hour": 6}).interval(0.9)]
+    [10.7, 14.4]
+    """
+
+    def __init__(
+        self,
+        intercept: bool = True,
+        variance: float | None = None,
+        forgetting: float = 1.0,
+        max_features: int = 256,
+    ) -> None:
+        self.intercept = intercept
+        self.variance = variance
+        self.forgetting = forgetting
+        self.max_features = max_features
+        intercept = checked_flag("intercept", intercept)
+        forgetting = number("forgetting", forgetting, _LEAST_FORGETTING, 1)
+        if variance is not None:
+            variance = number("variance", variance, sys.float_info.min)
+        self._set_up(
+            1, 2, max_features, intercept=intercept, variance=variance, forgetting=forgetting
+        )
+        self._status, self._density = np.zeros(1, _STATUS), np.zeros(1, COMPONENT)
+        self._status["intercept"], self._status["forgetting"] = intercept, forgetting
+        self._status["sigma"] = math.sqrt(variance or 0)
+
+    def learn_one(self, x: Features, y: Any) -> None:
+        if type(y) is not float:
+            y = checked_value(y)
+        with self._lock:
+            if not (known := self._design.load(x)):
+                self._admit(x, y)
+            bits = _STEP.call(self._design.factors, self._status, self._density, y, _LEARN)
+            if bits != bits:
+                self._refuse(x, y)
+            if not known:
+                self._trim()
+
+    def predict_one(self, x: Features) -> float:
+        """The least-squares prediction; 0 before anything is learnt."""
+        return self._ask(x, 0.0, _PREDICT)
+
+    def predict_dist_one(self, x: Features) -> "Predictive":
+        """The distribution of `y`: its density, cdf, quantiles and intervals."""
+        from streamoom.snls.distribution import Predictive  # river.proba is slow to import
+
+        with self._lock:
+            return Predictive(self.predict_one(x), self._density.copy(), self.n_learnt)
+
+    def codelength_one(self, x: Features, y: float) -> float:
+        """`-log2` of the density of `y`. It depends on the unit of `y`, and can be negative."""
+        return self._ask(x, y if type(y) is float else checked_value(y), _SCORE)
+
+    def _ask(self, x: Features, y: float, job: int) -> float:
+        with self._lock:
+            design = self._design
+            design.load(x)
+            answer: float = _STEP.call(design.factors, self._status, self._density, y, job)
+        if answer != answer:
+            self._refuse(x, y)
+        return answer
+
+    @property
+    def criterion(self) -> float:
+        """The bits of every `y` learnt from the first proper density on: the SNLS criterion."""
+        return float(self._status["criterion"][0])
+
+    @property
+    def weights(self) -> dict[Any, float]:
+        """The coefficient of each feature. The constant term is `predict_one({})`."""
+        with self._lock:
+            names, factors = self._design.names, self._design.factors
+            total = np.zeros_like(factors.row)
+            add_coefficients(factors, 0, np.ones_like(total), total)
+        return dict(zip(names, total[FIRST_FEATURE:-1].tolist(), strict=True))
+
+    @property
+    def nbytes(self) -> int:
+        """The memory held, in bytes."""
+        return self._design.nbytes + self._status.nbytes + self._density.nbytes
+
+    def _drop_feature(self) -> None:
+        super()._drop_feature()
+        _count_residual(self._design.factors, self._status, 1.0)
+
+    def _export(self) -> State:
+        with self._lock:
+            return {
+                "parameters": dict(self._parameters),
+                "fit": self._design.export(),
+                "status": export_fields(self._status, _SAVED),
+            }
+
+    def _restore(self, state: State) -> None:
+        self._set_up_from(state)
+        self._design = self._design.restored(state["fit"])
+        restore_fields(self._status, state["status"], _SAVED)

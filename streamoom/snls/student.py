@@ -1,0 +1,83 @@
+"""The SNLS predictive density, a Student t, with the estimate of its scale, and mixtures of it."""
+
+import math
+import sys
+
+from streamoom.jit import Record, Records, inline, kernel, record
+from streamoom.snls.factor import HUGE_RATIO, LARGEST, SMALLEST
+
+# No scale is finer than the spacing of floats, so an exact fit has a finite codelength.
+RESOLUTION = sys.float_info.epsilon
+# From here on a series gives the normaliser to 1e-14, and a difference of lgammas would not.
+_SERIES_FROM = 30.0
+_LOG_ROOT_TAU = math.log(math.tau) / 2
+_LOG_2 = math.log(2)
+
+# Fields of any record that `add_residual` updates: the root of S / N, and N.
+RESIDUALS = {"spread": "f8", "count": "f8"}
+COMPONENT = record(
+    weight="f8",  # 0 leaves it out of the mixture
+    location="f8",
+    scale="f8",
+    df="f8",  # infinite for a normal density
+    log_normaliser="f8",
+    log_density="f8",  # at the last value asked about
+    root_density="f8",  # the root of that density, relative to the largest
+)
+
+
+@inline
+def add_residual(tally: Record, residual: float, forgetting: float) -> None:
+    """`S = lam S + r^2` and `N = lam N + 1`."""
+    kept, larger = forgetting * tally.count, max(tally.spread, abs(residual))
+    tally.count = kept + 1
+    if larger > SMALLEST:
+        mean = (kept * (tally.spread / larger) ** 2 + (residual / larger) ** 2) / tally.count
+        tally.spread = min(larger * math.sqrt(mean), LARGEST)
+
+
+@inline
+def _log_normaliser(df: float) -> float:
+    if df < _SERIES_FROM:
+        return math.lgamma((df + 1) / 2) - math.lgamma(df / 2) - math.log(df * math.pi) / 2
+    step = 1 / df
+    square = step * step
+    series = 1 / 4 - square * (1 / 24 - square * (1 / 20 - square * (17 / 112)))
+    return -_LOG_ROOT_TAU - step * series
+
+
+@inline
+def shape(component: Record, location: float, scale: float, df: float) -> None:
+    component.location, component.scale = location, min(max(scale, SMALLEST), LARGEST)
+    if component.df != df:
+        component.df, component.log_normaliser = df, _log_normaliser(df)
+
+
+@inline
+def _log_density(component: Record, value: float) -> float:
+    distance, df = abs(value - component.location), component.df
+    standard, log_scale = distance / component.scale, math.log(component.scale)
+    if df == math.inf:
+        falloff = min(standard, HUGE_RATIO) ** 2
+    elif standard < HUGE_RATIO:
+        falloff = (df + 1) * math.log1p(standard * standard / df)
+    else:
+        falloff = (df + 1) * (2 * (math.log(distance) - log_scale) - math.log(df))
+    return float(component.log_normaliser - log_scale - falloff / 2)
+
+
+@kernel
+def mixture_bits(components: Records, value: float) -> float:
+    """`-log2` of the density of the mixture, whose weights sum to 1."""
+    peak, total = -math.inf, 0.0
+    for index in range(len(components)):
+        component = components[index]
+        if component.weight > 0:
+            component.log_density = _log_density(component, value)
+            peak = max(peak, component.log_density)
+    for index in range(len(components)):
+        component = components[index]
+        if component.weight > 0:
+            component.root_density = math.exp((component.log_density - peak) / 2)
+            total += component.weight * component.root_density**2
+    return -(peak + math.log(total)) / _LOG_2
