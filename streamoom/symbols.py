@@ -14,7 +14,7 @@ Symbol: TypeAlias = Hashable
 
 # Long enough to hide Python's share of the work, short enough to answer Ctrl-C at once.
 CHUNK = 1 << 16
-MAX_ALPHABET = 2**24
+MAX_ALPHABET = 10_000_000
 _SHORTEST_WORTH_COMPILING = 64
 
 _BRIEF = reprlib.Repr()

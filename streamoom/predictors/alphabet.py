@@ -4,7 +4,7 @@ from collections.abc import Collection
 from typing import Any
 
 from streamoom.jit import Records
-from streamoom.symbols import Symbol, brief, check_symbol, footprint, outside_alphabet
+from streamoom.symbols import MAX_ALPHABET, Symbol, brief, check_symbol, footprint, outside_alphabet
 
 # A symbol's place in a dict and a list, its code, its census and its probabilities, with slack.
 ENTRY_BYTES = 260
@@ -25,7 +25,8 @@ class Alphabet:
         self.listed = self.symbols if positions is None else list(positions)  # as users see them
         self.hand = 0
         self.n_forgotten = 0
-        self._max_bytes = max_bytes
+        # However large the bound, there are never more codes than kernels can spell.
+        self._max_bytes = max_bytes if positions else min(max_bytes, MAX_ALPHABET * ENTRY_BYTES)
         self._used_bytes = 0
 
     @property

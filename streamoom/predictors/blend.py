@@ -13,10 +13,11 @@ import numpy as np
 
 from streamoom.arrays import aligned_zeros
 from streamoom.context.table import MISSING, Table, enter, expect, find, mix, new_table, vacate
-from streamoom.jit import Floats32, Record, Records, inline, record
+from streamoom.jit import Floats32, Integers, Record, Records, inline, record
 from streamoom.lanes import (
     WIDTH,
     Lanes,
+    exact_total,
     exp2,
     floor,
     fma,
@@ -36,6 +37,7 @@ from streamoom.lanes import (
 # on, each extends the one before.
 N_CONTEXTS = 11
 FIRST_NESTED = 5
+MAX_DIGITS = 6  # enough to spell symbols.MAX_ALPHABET codes
 N_MATCH_KINDS = 128
 N_WEIGHT_SETS = 64
 
@@ -76,33 +78,32 @@ WEIGHT_SET = record(
     estimate_squares=(f32, WIDTH),
     recency_squares=(f32, WIDTH),
 )
-_INPUT = record(
-    evidence=(f32, WIDTH),  # how far the line moves the log-probabilities of its shorter context
-    context=np.int64,
-    row=np.int64,
-    trust=np.int64,  # where its two weights are
-    padding=(np.int64, 5),
+_DIGIT = record(  # one digit of the code in question
+    allowed=(f32, WIDTH),  # 1 for each value that it can have
+    proba=(f32, WIDTH),  # of each value, up to `scale`
+    errors=(f32, WIDTH),
+    estimate_slopes=(f32, WIDTH),  # these four have a place for each context
+    recency_slopes=(f32, WIDTH),
+    rows=(np.int32, WIDTH),
+    trusts=(np.uint32, WIDTH),  # where the line's two weights are
+    # How far each line moves the log-probabilities of its shorter context.
+    evidence=(f32, (N_CONTEXTS, WIDTH)),
+    scale=np.float64,
+    node=np.int64,  # tells it from the other digits of all codes
+    expected=np.int64,  # its value according to the match, or -1
+    value=np.int64,
+    padding=(np.int64, 4),
 )
 _FIRST_MATCH_WEIGHT = 2 * N_CONTEXTS * _N_CONFIDENCES
-_UNTRIED = -2  # in `row`: a nested context is not looked up until a shorter one has repeated
+_UNTRIED = -2  # in `rows`: a nested context is not looked up until a shorter one has repeated
 
 
 class Blend(NamedTuple):
     table: Table
     weights: Records  # chosen by each line's confidence, and by the kind of match
     sets: Records  # added to those, and chosen by the last symbol
-    inputs: Records  # (N_CONTEXTS,): the digit in question
-    work: Floats32  # (3, WIDTH)
-
-
-class Choice(NamedTuple):
-    """One digit to predict."""
-
-    node: int  # tells it from the other digits of other codes
-    allowed: Lanes  # 1 for each value that it can have
-    expected: int  # by the match, or -1
-    match_kind: int
-    weight_set: int
+    contexts: Integers  # (N_CONTEXTS,): keys, for the history in question
+    digits: Records  # (MAX_DIGITS,)
 
 
 def new_blend(max_bytes: int) -> Blend:
@@ -113,14 +114,25 @@ def new_blend(max_bytes: int) -> Blend:
     weights["weight"][_FIRST_MATCH_WEIGHT:] = np.linspace(0.5, 1.25, N_MATCH_KINDS)
     sets = aligned_zeros((N_WEIGHT_SETS,), WEIGHT_SET)
     sets["estimate_squares"] = sets["recency_squares"] = _FIRST_SQUARES
-    inputs, work = aligned_zeros((N_CONTEXTS,), _INPUT), aligned_zeros((3, WIDTH), f32)
-    return Blend(new_table(LINE, max_bytes), weights, sets, inputs, work)
+    contexts, digits = np.zeros(N_CONTEXTS, np.int64), aligned_zeros((MAX_DIGITS,), _DIGIT)
+    return Blend(new_table(LINE, max_bytes), weights, sets, contexts, digits)
 
 
 @inline
 def expect_lines(blend: Blend, node: int) -> None:
     for k in range(N_CONTEXTS):
-        expect(blend.table, mix(blend.inputs[k].context, node))
+        expect(blend.table, mix(blend.contexts[k], node))
+
+
+@inline
+def find_lines(blend: Blend, digit: Record) -> None:
+    row = MISSING
+    for k in range(N_CONTEXTS):
+        if k > FIRST_NESTED and row < 0:
+            row = _UNTRIED
+        else:
+            row = find(blend.table, mix(blend.contexts[k], digit.node))
+        digit.rows[k] = row
 
 
 @inline
@@ -129,89 +141,88 @@ def _recency(line: Record) -> Lanes:
 
 
 @inline
-def predict_digit(blend: Blend, choice: Choice) -> Lanes:
-    """Each value's probability, up to a factor."""
-    row = MISSING
+def predict_digit(blend: Blend, query: Record, digit: Record) -> None:
+    """Follows `find_lines`."""
+    weight_set, allowed = blend.sets[query.weight_set], load(digit.allowed, 0)
+    shorter, shorter_log = allowed / total(allowed), splat(0)
+    match_weight = blend.weights[_FIRST_MATCH_WEIGHT + query.match_kind].weight
+    logits = fma(one_hot(digit.expected), match_weight, (allowed - 1) * 1e6)
     for k in range(N_CONTEXTS):
-        if k > FIRST_NESTED and row < 0:
-            row = _UNTRIED
-        else:
-            row = find(blend.table, mix(blend.inputs[k].context, choice.node))
-        blend.inputs[k].row = row
-
-    weight_set = blend.sets[choice.weight_set]
-    shorter, shorter_log = choice.allowed / total(choice.allowed), splat(0)
-    match_weight = blend.weights[_FIRST_MATCH_WEIGHT + choice.match_kind].weight
-    logits = fma(one_hot(choice.expected), match_weight, (choice.allowed - 1) * 1e6)
-    for k in range(N_CONTEXTS):
-        source = blend.inputs[k]
-        if source.row < 0:
+        if digit.rows[k] < 0:
             continue
-        line = blend.table.rows[np.uint64(source.row)]
+        line = blend.table.rows[np.uint32(digit.rows[k])]
         strength = _STRENGTH + _STRENGTH_PER_DIGIT * f32(line.distinct)
-        estimate = fma(shorter, strength, load(line.counts, 0)) * (f32(1) / (line.tally + strength))
+        share = f32(1) / (f32(line.tally) + strength)
+        estimate = fma(shorter, strength * share, load(line.counts, 0) * share)
         estimate_log = log2(estimate + 1e-12)
         evidence = estimate_log - shorter_log
         if k == 0 or k >= FIRST_NESTED:
             shorter, shorter_log = estimate, estimate_log
-        store(source.evidence, 0, evidence)
+        store(digit.evidence, k * WIDTH, evidence)
         confidence = _TOTAL_STEPS[min(line.tally, 128)] + 8 * min(max(line.distinct - 1, 0), 2)
-        trust = np.uint64(2 * (k * _N_CONFIDENCES + confidence))
-        source.trust = trust
-        logits = fma(evidence, blend.weights[trust].weight + weight_set.estimate[k], logits)
-        recency_weight = blend.weights[trust + np.uint64(1)].weight + weight_set.recency[k]
-        logits += fma(_recency(line), recency_weight, load(line.logits, 0) * (1 / _LOGIT_UNIT))
-    return exp2(maximum(logits - largest(logits), _LOWEST_LOGIT)) * choice.allowed
+        trust = digit.trusts[k] = np.uint32(2 * (k * _N_CONFIDENCES + confidence))
+        estimate_weight = blend.weights[trust].weight + weight_set.estimate[k]
+        recency_weight = blend.weights[trust + np.uint32(1)].weight + weight_set.recency[k]
+        own = fma(_recency(line), recency_weight, load(line.logits, 0) * (1 / _LOGIT_UNIT))
+        logits += fma(evidence, estimate_weight, own)
+    proba = exp2(maximum(logits - largest(logits), _LOWEST_LOGIT)) * allowed
+    store(digit.proba, 0, proba)
+    digit.scale = 1 / exact_total(proba)
 
 
 @inline
-def learn_digit(
-    blend: Blend, choice: Choice, proba: Lanes, digit: int, now: int, clock: int
-) -> None:
-    """Follows `predict_digit` on the same choice."""
-    error = one_hot(digit) - proba
-    errors, estimate_slopes, recency_slopes = blend.work[0], blend.work[1], blend.work[2]
+def learn_digit(blend: Blend, query: Record, digit: Record, now: int, clock: int) -> None:
+    """Follows `predict_digit` on all the digits of the code, since they share weights."""
+    error = one_hot(digit.value) - load(digit.proba, 0) * digit.scale
+    errors = digit.errors
     store(errors, 0, error)
-    store(estimate_slopes, 0, splat(0))
-    store(recency_slopes, 0, splat(0))
-    squared_error = np.int64(total(error * error) * f32(_ERROR_UNIT) + f32(0.5))
+    store(digit.estimate_slopes, 0, splat(0))
+    store(digit.recency_slopes, 0, splat(0))
+    squared_error = _squared(error)
     # Rounding would drop every small step, and so bias the logits. Dither spreads it evenly.
     dither = f32((clock * 40503) & 0xFFFF) * f32(2**-16) - f32(0.5)
-    if choice.expected >= 0:
-        match_weight = blend.weights[_FIRST_MATCH_WEIGHT + choice.match_kind]
-        _descend(match_weight, errors[choice.expected], _MATCH_STEP)
+    if digit.expected >= 0:
+        match_weight = blend.weights[_FIRST_MATCH_WEIGHT + query.match_kind]
+        _descend(match_weight, errors[digit.expected], _MATCH_STEP)
     for k in range(N_CONTEXTS):
-        source = blend.inputs[k]
-        if source.row < 0:
+        if digit.rows[k] < 0:
             continue
-        line, trust = blend.table.rows[np.uint64(source.row)], np.uint64(source.trust)
-        estimate_slopes[k] = total(error * load(source.evidence, 0))
-        recency_slopes[k] = (
-            f32(0.5) * errors[line.latest & 15] + f32(0.25) * errors[line.latest >> 4]
-        )
-        _descend(blend.weights[trust], estimate_slopes[k], _ESTIMATE_STEP)
-        _descend(blend.weights[trust + np.uint64(1)], recency_slopes[k], _RECENCY_STEP)
+        line, trust = blend.table.rows[np.uint32(digit.rows[k])], digit.trusts[k]
+        slope = digit.estimate_slopes[k] = total(error * load(digit.evidence, k * WIDTH))
+        _descend(blend.weights[trust], slope, _ESTIMATE_STEP)
+        slope = f32(0.5) * errors[line.latest & 15] + f32(0.25) * errors[line.latest >> 4]
+        digit.recency_slopes[k] = slope
+        _descend(blend.weights[trust + np.uint32(1)], slope, _RECENCY_STEP)
         line.errors = min(line.errors + squared_error, _MAX_ERRORS)
         slowing = f32(1) + f32(line.errors) * (_LOGIT_SLOWING / f32(_ERROR_UNIT))
         step = _LOGIT_STEP * f32(_LOGIT_UNIT) / math.sqrt(slowing * math.sqrt(slowing))
         moved = fma(error, step, load(line.logits, 0) + dither)
         store(line.logits, 0, minimum(maximum(moved, -_MAX_LOGIT), _MAX_LOGIT))
-        _count(line, digit, now)
-    # Only now: a new line may take the place of one that was just used.
+        _count(line, digit.value, now)
+    chosen = blend.sets[query.weight_set]
+    _descend_all(
+        chosen.estimate, chosen.estimate_squares, digit.estimate_slopes, _SET_ESTIMATE_STEP
+    )
+    _descend_all(chosen.recency, chosen.recency_squares, digit.recency_slopes, _SET_RECENCY_STEP)
+
+
+@inline
+def add_lines(blend: Blend, digit: Record, now: int) -> None:
+    """Follows `learn_digit` on all the digits, since a new line may displace one of theirs."""
     for k in range(N_CONTEXTS):
-        if blend.inputs[k].row == MISSING:
-            row = vacate(blend.table, now)
-            enter(blend.table, row, mix(blend.inputs[k].context, choice.node), now)
+        if digit.rows[k] == MISSING:
+            row, error = vacate(blend.table, now), load(digit.errors, 0)
+            enter(blend.table, row, mix(blend.contexts[k], digit.node), now)
             line = blend.table.rows[row]
             store(line.logits, 0, error * (_LOGIT_STEP * f32(_LOGIT_UNIT)))
-            store(line.counts, 0, one_hot(digit))
-            line.errors, line.tally, line.distinct = squared_error, 1, 1
-            line.latest = digit << 4 | digit
-    weight_set = blend.sets[choice.weight_set]
-    _descend_all(
-        weight_set.estimate, weight_set.estimate_squares, estimate_slopes, _SET_ESTIMATE_STEP
-    )
-    _descend_all(weight_set.recency, weight_set.recency_squares, recency_slopes, _SET_RECENCY_STEP)
+            store(line.counts, 0, one_hot(digit.value))
+            line.errors, line.tally, line.distinct = _squared(error), 1, 1
+            line.latest = digit.value << 4 | digit.value
+
+
+@inline
+def _squared(error: Lanes) -> int:
+    return int(np.int64(total(error * error) * f32(_ERROR_UNIT) + f32(0.5)))
 
 
 @inline

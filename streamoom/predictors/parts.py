@@ -30,6 +30,7 @@ _QUERY = record(  # what the parts have worked out about the history in question
     match_kind=np.int64,
     weight_set=np.int64,
     admits_new=np.int64,
+    n_digits=np.int64,
     context_row=np.int64,
     pair_row=np.int64,
     novel=np.float64,

@@ -111,11 +111,11 @@ def _score(parts: Parts, slot: int, code: int, mode: int) -> float:
     stream, mixer = parts.stream[0], parts.mixer
     asked = np.int64(histories.UNKNOWN) if mode & NEW else code
     _ask(parts, slot)
+    if has(mixer, CONTEXTS):
+        contexts.spell(parts.blend, parts.query[0], stream.known, asked)
     _poll(parts, asked)
     if has(mixer, CONTEXTS):
-        mixer[CONTEXTS].proba = contexts.probability(
-            parts.blend, parts.query[0], stream.known, asked, stream.clock, mode & _LEARNING != 0
-        )
+        mixer[CONTEXTS].proba = contexts.probability(parts.blend, parts.query[0])
     proba = mixed(mixer)
     if mode & _LEARNING and has(mixer, UNIFORM):
         reweigh(mixer, proba, stream.clock)
@@ -127,6 +127,8 @@ def _score(parts: Parts, slot: int, code: int, mode: int) -> float:
 @inline
 def _learn(parts: Parts, code: int, mode: int) -> None:
     stream, query = parts.stream[0], parts.query[0]
+    if has(parts.mixer, CONTEXTS):
+        contexts.learn(parts.blend, query, stream.clock)
     if code >= stream.known or mode & NEW:
         latent.recount(parts.latent, code, -parts.census[code].tally)
         census.enrol(stream, parts.census, code)
