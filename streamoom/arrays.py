@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 CACHE_LINE = 64
+_HUGE_PAGE = 2**21
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
@@ -22,6 +23,26 @@ def enlarged(array: NDArray[Any], rows: int) -> NDArray[Any]:
     # As bytes: numpy copies records field by field.
     larger[: len(array)].view(np.uint8)[...] = array.view(np.uint8)
     return larger
+
+
+def next_size(needed: int, limit: int, factor: int) -> int:
+    """Sizes divide the limit, so that the last copy is small beside it."""
+    while limit // factor >= needed:
+        limit //= factor
+    return limit
+
+
+def reserved(array: NDArray[Any], needed: int, limit: int) -> NDArray[Any]:
+    """An array that fills from the front, with room for at least `needed` of `limit` rows."""
+    if needed <= len(array):
+        return array
+    is_small = needed * array.itemsize * math.prod(array.shape[1:]) < _HUGE_PAGE // 4
+    return enlarged(array, next_size(needed, limit, 2 if is_small else 16))
+
+
+def unwritten_bytes(array: NDArray[Any], used: int) -> int:
+    """How much of a reserved array is only addresses so far, and no memory."""
+    return max(array[used:].nbytes - _HUGE_PAGE, 0)
 
 
 def nbytes(state: tuple[Any, ...]) -> int:

@@ -3,8 +3,20 @@
 A match is `text[source - length : source]`, so `text[source]` is what came next that time.
 """
 
-from streamoom.context.ukkonen import ABSENT, GAP, ROOT, Tree, child_of, descend, start_of
+import numpy as np
+
+from streamoom.context.ukkonen import (
+    ABSENT,
+    GAP,
+    ROOT,
+    Tree,
+    child_of,
+    descend,
+    fetch_edge,
+    start_of,
+)
 from streamoom.jit import Record, inline, subroutine
+from streamoom.lanes import prefetch
 
 # When a long repeat breaks, every one of its suffixes may fail in turn. Skip to the short ones.
 _PATIENCE = 64
@@ -19,14 +31,16 @@ def clear_match(match: Record) -> None:
 def extend_match(tree: Tree, match: Record, symbol: int) -> None:
     """Add a symbol to the match, and shorten it from the front until it occurs again."""
     node, length, source = match.node + 0, match.matched + 0, match.source + 0
-    failures = 0
+    failures, indexed = 0, tree.progress[0].indexed
     while True:
+        prefetch(tree.nodes, tree.nodes[node].link)
         node, child = descend(tree, node, source - length, length)
-        if tree.nodes[node].depth == length:
+        at_node = tree.nodes[node].depth == length
+        if at_node:
             child = child_of(tree, node, symbol)
         if child != ABSENT:
             position = start_of(tree, child) + length
-            if position < tree.progress[0].indexed and tree.text[position] == symbol:
+            if position < indexed and (at_node or tree.text[position] == symbol):
                 break
         if length == 0:
             clear_match(match)
@@ -39,6 +53,24 @@ def extend_match(tree: Tree, match: Record, symbol: int) -> None:
     if child > 0 and tree.nodes[child].depth == length + 1:
         node = child
     match.node, match.matched, match.source = node, length + 1, position + 1
+    prefetch(tree.text, position)
+
+
+@inline
+def fetch_ahead(tree: Tree, match: Record, symbol: int, stage: int) -> None:
+    """Start to fetch what extending the match by this symbol will read. It changes nothing.
+
+    Each read tells where the next is, so call it for stages 0 and 1 with other work between.
+    """
+    nodes, node = tree.nodes, np.int64(match.node)
+    at_node, link = has_forked(tree, match), np.int64(nodes[node].link)
+    wanted = symbol if at_node else tree.text[match.source - match.matched + nodes[node].depth]
+    for parent in (node, link):
+        if stage == 0:
+            fetch_edge(tree.edges, parent, wanted)
+        else:
+            prefetch(nodes, max(child_of(tree, parent, wanted), ROOT))
+    prefetch(nodes, nodes[link].link if stage else link)
 
 
 @inline

@@ -5,6 +5,8 @@ Roos and Rissanen, "On Sequentially Normalized Maximum Likelihood Models", 2008.
 
 import math
 
+import numpy as np
+
 from streamoom.jit import inline
 
 RULES = ("snml1", "snml2", "kt")
@@ -12,6 +14,7 @@ SNML1, SNML2, KT = range(len(RULES))
 
 # From here on, four terms of the series for sNML2's weight are exact to rounding.
 _SERIES_FROM = 200
+_WEIGHTS = np.array([(n + 1) ** (n + 1) / n**n for n in range(_SERIES_FROM)])
 
 
 @inline
@@ -21,7 +24,7 @@ def snml2_weight(count: int) -> float:
         x = 1 / count
         tail = -1 / 24 + x * (1 / 48 + x * (-73 / 5760 + x * 11 / 1280))
         return math.e * (count + 0.5 + x * tail)
-    return (count + 1) * math.exp(count * math.log1p(1 / count)) if count > 0 else 1.0
+    return float(_WEIGHTS[count])
 
 
 @inline

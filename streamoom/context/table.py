@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamoom.arrays import aligned_zeros, enlarged
+from streamoom.arrays import aligned_zeros, next_size, reserved
 from streamoom.jit import Integers, Records, bulk_kernel, inline, record, subroutine
 from streamoom.lanes import prefetch
 from streamoom.state import checked_int, require
@@ -39,15 +39,13 @@ def new_table(row: np.dtype[Any], max_bytes: int, extra_row_bytes: int = 0) -> T
 
 def with_room(table: Table, rows: int) -> Table:
     """The same table, in arrays that can take that many more rows or have reached the limit."""
-    n_rows, size, _, _ = table.head.item(0)
-    if min(n_rows + rows, size) <= len(table.rows):
-        return table
-    # Sizes divide the limit, so that the last copy is small beside it.
-    while size // 2 >= n_rows + rows:
-        size //= 2
-    places = aligned_zeros((2 * size,), np.int64)
-    _reindex(table.places, places)
-    return Table(table.head, places, enlarged(table.rows, size))
+    head, places, old = table
+    n_rows, max_rows, _, _ = head.item(0)
+    needed = min(n_rows + rows, max_rows)
+    if 2 * needed > len(places):
+        places = aligned_zeros((2 * next_size(needed, max_rows, 2),), np.int64)
+        _reindex(table.places, places)
+    return Table(head, places, reserved(old, needed, max_rows))
 
 
 def refilled(table: Table, rows: Records, hand: Any) -> Table:
@@ -76,7 +74,8 @@ def tick(table: Table, clock: int) -> int:
 
 @inline
 def has_room(table: Table, rows: int) -> bool:
-    return bool(min(table.head[0].n_rows + rows, table.head[0].max_rows) <= len(table.rows))
+    needed = min(table.head[0].n_rows + rows, table.head[0].max_rows)
+    return bool(needed <= len(table.rows) and 2 * needed <= len(table.places))
 
 
 @inline
@@ -91,9 +90,18 @@ def _after(places: Integers, place: np.uint64) -> np.uint64:
 
 
 @inline
-def expect(table: Table, key: int) -> None:
-    """Start to fetch the memory that finding this key will need."""
+def fetch_place(table: Table, key: int) -> None:
+    """Start to fetch the first piece of memory that finding this key will need."""
     prefetch(table.places, _home(table.places, key))
+
+
+@inline
+def fetch_row(table: Table, key: int) -> None:
+    """And, once that has come, the second: most keys are at their home or just after it."""
+    home = _home(table.places, key)
+    entry, following = table.places[home], table.places[_after(table.places, home)]
+    entry = entry if (entry ^ key) >> 32 == 0 else following
+    prefetch(table.rows, (entry & _LOW_HALF) - 1 if (entry ^ key) >> 32 == 0 and entry else 0)
 
 
 @inline

@@ -12,8 +12,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamoom.arrays import aligned_zeros, enlarged
+from streamoom.arrays import aligned_zeros, enlarged, reserved
 from streamoom.jit import Codes, Record, Records, bulk_kernel, inline, record, subroutine
+from streamoom.lanes import prefetch
 
 ROOT = 0
 ABSENT = 0
@@ -64,10 +65,16 @@ def new_tree(text: Codes | None = None) -> Tree:
     return tree
 
 
-def with_room(tree: Tree, symbols: int, steps: int) -> Tree:
-    """The same tree, in arrays that can take that many more symbols and steps."""
+def with_room(tree: Tree, symbols: int, steps: int, max_length: int | None = None) -> Tree:
+    """The same tree, in arrays that can take that many more symbols and steps.
+
+    Given the longest that the text will ever be, arrays are reserved ahead and seldom copied.
+    """
     progress, text, nodes, edges = tree
     length, _, _, _, _, n_nodes, n_edges, _ = progress.item(0)
+    if max_length is not None:
+        text = reserved(text, length + symbols, max_length + symbols)
+        nodes = reserved(nodes, n_nodes + steps, max_length + steps)
     if length + symbols > len(text):
         text = enlarged(text, max(length + symbols, int(_GROWTH * len(text))))
     if n_nodes + steps > len(nodes):
@@ -93,11 +100,21 @@ def room(tree: Tree) -> int:
 
 
 @inline
-def edge_of(edges: Records, parent: int, symbol: int) -> Record:
-    """The hashed edge, or the empty place where it belongs."""
+def _home(edges: Records, parent: int, symbol: int) -> int:
     # The top bits of a product keep their order when the table doubles, so rehashing streams.
     mixed = np.uint64((parent << 32) + symbol) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(32)
-    place = np.int64(mixed * np.uint64(len(edges)) >> np.uint64(32))
+    return int(np.int64(mixed * np.uint64(len(edges)) >> np.uint64(32)))
+
+
+@inline
+def fetch_edge(edges: Records, parent: int, symbol: int) -> None:
+    prefetch(edges, _home(edges, parent, symbol))
+
+
+@inline
+def edge_of(edges: Records, parent: int, symbol: int) -> Record:
+    """The hashed edge, or the empty place where it belongs."""
+    place = _home(edges, parent, symbol)
     while edges[place].child != ABSENT and (
         edges[place].parent != parent or edges[place].symbol != symbol
     ):

@@ -6,13 +6,22 @@ own learnt logits, and the digit that the longest match expects. A softmax makes
 distribution, and every weight takes a gradient step on its codelength.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
 from streamoom.arrays import aligned_zeros
-from streamoom.context.table import MISSING, Table, enter, expect, find, mix, new_table, vacate
+from streamoom.context.table import (
+    MISSING,
+    Table,
+    enter,
+    fetch_place,
+    fetch_row,
+    find,
+    mix,
+    new_table,
+    vacate,
+)
 from streamoom.jit import Floats32, Integers, Record, Records, inline, record
 from streamoom.lanes import (
     WIDTH,
@@ -35,7 +44,7 @@ from streamoom.lanes import (
 
 # Context 0 is the empty one. Those before FIRST_NESTED are each smoothed towards it; from there
 # on, each extends the one before.
-N_CONTEXTS = 11
+N_CONTEXTS = 10
 FIRST_NESTED = 5
 MAX_DIGITS = 6  # enough to spell symbols.MAX_ALPHABET codes
 N_MATCH_KINDS = 128
@@ -46,6 +55,9 @@ f32 = np.float32
 # A context's prior strength, in counts: a constant, and more for each distinct digit.
 _STRENGTH, _STRENGTH_PER_DIGIT = f32(1.5), f32(1.2)
 _MAX_COUNT = 255  # then all of a line's counts are halved, so old evidence fades
+# A digit that was foreseen with an error below these takes no gradient step, and adds no lines.
+# That halves the table and costs no bits.
+_WORTH_A_STEP, _WORTH_A_LINE = f32(0.004), f32(0.025)
 _LOWEST_LOGIT = -22.0  # below the largest, so that no digit is ever impossible
 
 # Step sizes. Weights divide theirs by the root of their fading sum of squared gradients.
@@ -92,9 +104,10 @@ _DIGIT = record(  # one digit of the code in question
     node=np.int64,  # tells it from the other digits of all codes
     expected=np.int64,  # its value according to the match, or -1
     value=np.int64,
-    padding=(np.int64, 4),
+    keys=(np.int64, N_CONTEXTS + 2),  # two spares fill the last cache line
 )
 _FIRST_MATCH_WEIGHT = 2 * N_CONTEXTS * _N_CONFIDENCES
+_BITS_OF_ONE = 0x3F7A0000  # just under 1.0 as a float32, which centres the error
 _UNTRIED = -2  # in `rows`: a nested context is not looked up until a shorter one has repeated
 
 
@@ -119,19 +132,23 @@ def new_blend(max_bytes: int) -> Blend:
 
 
 @inline
-def expect_lines(blend: Blend, node: int) -> None:
+def locate_lines(blend: Blend, digit: Record) -> None:
     for k in range(N_CONTEXTS):
-        expect(blend.table, mix(blend.contexts[k], node))
+        digit.keys[k] = mix(blend.contexts[k], digit.node)
+        fetch_place(blend.table, digit.keys[k])
+
+
+@inline
+def fetch_lines(blend: Blend, digit: Record) -> None:
+    for k in range(N_CONTEXTS):
+        fetch_row(blend.table, digit.keys[k])
 
 
 @inline
 def find_lines(blend: Blend, digit: Record) -> None:
     row = MISSING
     for k in range(N_CONTEXTS):
-        if k > FIRST_NESTED and row < 0:
-            row = _UNTRIED
-        else:
-            row = find(blend.table, mix(blend.contexts[k], digit.node))
+        row = _UNTRIED if k > FIRST_NESTED and row < 0 else find(blend.table, digit.keys[k])
         digit.rows[k] = row
 
 
@@ -174,8 +191,17 @@ def predict_digit(blend: Blend, query: Record, digit: Record) -> None:
 def learn_digit(blend: Blend, query: Record, digit: Record, now: int, clock: int) -> None:
     """Follows `predict_digit` on all the digits of the code, since they share weights."""
     error = one_hot(digit.value) - load(digit.proba, 0) * digit.scale
+    store(digit.errors, 0, error)
+    if digit.errors[digit.value] >= _WORTH_A_STEP:
+        _take_step(blend, query, digit, error, clock)
+    for k in range(N_CONTEXTS):
+        if digit.rows[k] >= 0:
+            _count(blend.table.rows[np.uint32(digit.rows[k])], digit.value, now)
+
+
+@inline
+def _take_step(blend: Blend, query: Record, digit: Record, error: Lanes, clock: int) -> None:
     errors = digit.errors
-    store(errors, 0, error)
     store(digit.estimate_slopes, 0, splat(0))
     store(digit.recency_slopes, 0, splat(0))
     squared_error = _squared(error)
@@ -195,10 +221,9 @@ def learn_digit(blend: Blend, query: Record, digit: Record, now: int, clock: int
         _descend(blend.weights[trust + np.uint32(1)], slope, _RECENCY_STEP)
         line.errors = min(line.errors + squared_error, _MAX_ERRORS)
         slowing = f32(1) + f32(line.errors) * (_LOGIT_SLOWING / f32(_ERROR_UNIT))
-        step = _LOGIT_STEP * f32(_LOGIT_UNIT) / math.sqrt(slowing * math.sqrt(slowing))
+        step = _LOGIT_STEP * f32(_LOGIT_UNIT) * _inverse_power(slowing, 3)
         moved = fma(error, step, load(line.logits, 0) + dither)
         store(line.logits, 0, minimum(maximum(moved, -_MAX_LOGIT), _MAX_LOGIT))
-        _count(line, digit.value, now)
     chosen = blend.sets[query.weight_set]
     _descend_all(
         chosen.estimate, chosen.estimate_squares, digit.estimate_slopes, _SET_ESTIMATE_STEP
@@ -209,10 +234,12 @@ def learn_digit(blend: Blend, query: Record, digit: Record, now: int, clock: int
 @inline
 def add_lines(blend: Blend, digit: Record, now: int) -> None:
     """Follows `learn_digit` on all the digits, since a new line may displace one of theirs."""
+    if digit.errors[digit.value] < _WORTH_A_LINE:
+        return
     for k in range(N_CONTEXTS):
         if digit.rows[k] == MISSING:
             row, error = vacate(blend.table, now), load(digit.errors, 0)
-            enter(blend.table, row, mix(blend.contexts[k], digit.node), now)
+            enter(blend.table, row, digit.keys[k], now)
             line = blend.table.rows[row]
             store(line.logits, 0, error * (_LOGIT_STEP * f32(_LOGIT_UNIT)))
             store(line.counts, 0, one_hot(digit.value))
@@ -238,10 +265,17 @@ def _count(line: Record, digit: int, now: int) -> None:
 
 
 @inline
+def _inverse_power(x: np.float32, quarters: int) -> np.float32:
+    """x ** (-quarters / 4) to a few percent, which suits a step size: bits act as a logarithm."""
+    logarithm = np.float32(x).view(np.int32) - _BITS_OF_ONE
+    return np.int32(_BITS_OF_ONE - (logarithm * quarters >> 2)).view(np.float32)
+
+
+@inline
 def _descend(weight: Record, slope: np.float32, step: np.float32) -> None:
     # The tiny term keeps the sum from fading into denormal numbers, which are slow.
     weight.squares = weight.squares * _FADE + (slope * slope + f32(1e-12))
-    weight.weight += slope * step / math.sqrt(weight.squares + _LEAST_SQUARES)
+    weight.weight += slope * step * _inverse_power(weight.squares + _LEAST_SQUARES, 2)
 
 
 @inline

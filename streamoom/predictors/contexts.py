@@ -19,7 +19,8 @@ from streamoom.predictors.blend import (
     N_WEIGHT_SETS,
     Blend,
     add_lines,
-    expect_lines,
+    fetch_lines,
+    locate_lines,
     find_lines,
     learn_digit,
     predict_digit,
@@ -28,7 +29,7 @@ from streamoom.predictors.histories import Histories, back
 
 _NEW = WIDTH - 1
 _FIRST_RADIX = WIDTH - 1
-_ORDERS = (1, 2, 3, 4, 6, 10)
+_ORDERS = (1, 2, 3, 4, 7)
 LINES_PER_SYMBOL = N_CONTEXTS * MAX_DIGITS
 
 # Sixteen classes of match length, finer where matches are short.
@@ -100,10 +101,17 @@ def spell(blend: Blend, query: Record, known: int, code: int) -> None:
     while modulus == 1 or (code < known and remainder + modulus < known):
         digit = blend.digits[query.n_digits]
         _pose(digit, query, known, remainder, modulus)
-        expect_lines(blend, digit.node)
+        locate_lines(blend, digit)
         digit.value = _value(code, modulus) if code < known else _NEW
         remainder, modulus = remainder + digit.value * modulus, _next_modulus(modulus)
         query.n_digits += 1
+
+
+@inline
+def fetch(blend: Blend, query: Record) -> None:
+    """Waiting for memory takes most of a step, so wait for all the lines at once."""
+    for place in range(query.n_digits):
+        fetch_lines(blend, blend.digits[place])
 
 
 @subroutine
@@ -144,6 +152,7 @@ def spread(blend: Blend, query: Record, known: int, out: Floats) -> None:
         # out[remainder] holds the mass of all codes with that remainder, until it is split.
         for remainder in range(1 if modulus == 1 else min(modulus, known - modulus)):
             _pose(digit, query, known, remainder, modulus)
+            locate_lines(blend, digit)
             _predict(blend, query, np.int64(1))
             scale = digit.scale * out[remainder]
             for value, code in enumerate(range(remainder, min(known, wider), modulus)):

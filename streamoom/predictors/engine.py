@@ -73,7 +73,18 @@ class Engine:
 
     @property
     def nbytes(self) -> int:
-        held = arrays.nbytes(self.parts._replace(census=(), latent=()))  # type: ignore[arg-type]
+        parts = self.parts
+        pairs, lines, tree = parts.counts.table, parts.blend.table, parts.tree
+        reserved = [
+            (pairs.rows, pairs.head[0].n_rows),
+            (parts.counts.words, pairs.head[0].n_rows),
+            (lines.rows, lines.head[0].n_rows),
+            (tree.text, tree.progress[0].length),
+            (tree.nodes, tree.progress[0].n_nodes),
+        ]
+        # The alphabet counts the census, and the re-estimator the OOMs.
+        held = arrays.nbytes(parts) - parts.census.nbytes - arrays.nbytes(parts.latent.bank)
+        held -= sum(arrays.unwritten_bytes(array, used) for array, used in reserved)
         estimation = self.reestimator.nbytes if self.reestimator else 0
         return held + self.alphabet.nbytes + self.keys.nbytes + estimation
 
@@ -82,7 +93,8 @@ class Engine:
         blend = parts.blend._replace(table=table.with_room(parts.blend.table, LINES_PER_SYMBOL))
         parts = parts._replace(counts=counts.with_room(parts.counts), blend=blend)
         if self.budget.max_text:
-            parts = parts._replace(tree=ukkonen.with_room(parts.tree, TEXT_PER_STEP, TREE_STEPS))
+            tree = ukkonen.with_room(parts.tree, TEXT_PER_STEP, TREE_STEPS, self.budget.max_text)
+            parts = parts._replace(tree=tree)
         if self.reestimator:
             parts.schedule["due"] = self.reestimator.due
             if parts.latent.bank is not self.reestimator.bank:
@@ -239,6 +251,7 @@ class Engine:
                 parts.census["tally"].sum(),
                 parts.census["gain"][:limit].sum(),
             )
+            parts.histories.recent[parts.histories.recent >= limit] = UNKNOWN
             counts.forget_symbols(parts.counts, limit)
             if self.reestimator:
                 self.reestimator.forget_codes(limit)

@@ -97,7 +97,7 @@ def write_pending(histories: Histories, slot: int, tree: Tree, stream: Record) -
         progress.length += 1
     for lag in range(head.pending, 0, -1):
         code = back(histories, slot, lag)
-        tree.text[progress.length] = code if code < stream.known else GAP
+        tree.text[progress.length] = GAP if code == UNKNOWN else code
         progress.length += 1
     stream.written += progress.length - before
     head.pending, head.written_to = 0, stream.written

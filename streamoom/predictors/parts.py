@@ -33,6 +33,7 @@ _QUERY = record(  # what the parts have worked out about the history in question
     n_digits=np.int64,
     context_row=np.int64,
     pair_row=np.int64,
+    upcoming=np.int64,  # in bulk, the code after the one in question: only a hint to the cache
     novel=np.float64,
     bits=np.float64,
 )

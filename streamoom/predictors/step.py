@@ -6,8 +6,8 @@ import numpy as np
 
 from streamoom.context import counts as markov
 from streamoom.context import table, ukkonen
-from streamoom.context.matching import expected_symbol, extend_match
-from streamoom.jit import Codes, Entry, Floats, bulk_kernel, inline, kernel, subroutine
+from streamoom.context.matching import expected_symbol, extend_match, fetch_ahead
+from streamoom.jit import Codes, Entry, Floats, Record, bulk_kernel, inline, kernel, subroutine
 from streamoom.oom import bank
 from streamoom.predictors import census, contexts, histories, latent
 from streamoom.predictors.histories import PIECE, SCRATCH, UNKEYED
@@ -107,27 +107,25 @@ def _poll(parts: Parts, code: int) -> None:
 
 
 @inline
-def _score(parts: Parts, slot: int, code: int, mode: int) -> float:
+def _score(parts: Parts, code: int, mode: int) -> float:
+    """Follows `_ask` and `contexts.spell`."""
     stream, mixer = parts.stream[0], parts.mixer
-    asked = np.int64(histories.UNKNOWN) if mode & NEW else code
-    _ask(parts, slot)
-    if has(mixer, CONTEXTS):
-        contexts.spell(parts.blend, parts.query[0], stream.known, asked)
-    _poll(parts, asked)
+    _poll(parts, code)
     if has(mixer, CONTEXTS):
         mixer[CONTEXTS].proba = contexts.probability(parts.blend, parts.query[0])
     proba = mixed(mixer)
     if mode & _LEARNING and has(mixer, UNIFORM):
         reweigh(mixer, proba, stream.clock)
-    if asked >= stream.known and stream.closed_size > 0:
+    if code >= stream.known and stream.closed_size > 0:
         proba /= stream.closed_size - stream.known
     return -math.log2(proba) if proba < 1 else 0.0
 
 
 @inline
-def _learn(parts: Parts, code: int, mode: int) -> None:
+def _learn(parts: Parts, head: Record, code: int, mode: int) -> None:
     stream, query = parts.stream[0], parts.query[0]
     if has(parts.mixer, CONTEXTS):
+        fetch_ahead(parts.tree, head, query.upcoming, np.int64(1))
         contexts.learn(parts.blend, query, stream.clock)
     if code >= stream.known or mode & NEW:
         latent.recount(parts.latent, code, -parts.census[code].tally)
@@ -146,12 +144,22 @@ def _observe(parts: Parts, slot: int, code: int, mode: int) -> None:
     if has(parts.mixer, CONTEXTS):
         head.hits = (2 * head.hits + (expected_symbol(parts.tree, head) == code)) & 3
         extend_match(parts.tree, head, code)
+        fetch_ahead(parts.tree, head, parts.query[0].upcoming, np.int64(0))
     if has(parts.mixer, OOM):
         if mode & _LEARNING:
             bank.learn(oom, parts.histories.states[slot], bank.class_of(oom, code))
         else:
             bank.advance(oom, parts.histories.states[slot], bank.class_of(oom, code))
     histories.push(parts.histories, slot, code)
+
+
+@inline
+def _retain(parts: Parts, slot: int, mode: int) -> None:
+    head = parts.histories.heads[slot]
+    head.pending += 1
+    if slot == UNKEYED or head.pending == PIECE or mode & CLOSE:
+        histories.write_pending(parts.histories, slot, parts.tree, parts.stream[0])
+    ukkonen.grow(parts.tree, np.int64(TREE_STEPS))
 
 
 @inline
@@ -182,22 +190,27 @@ def step(address: int, slot: int, code: int, mode: int) -> float:
     if _is_stale(parts, slot):
         slot = _refresh(address, slot, writes)
     head = parts.histories.heads[slot]
-    query.bits = _score(parts, slot, code, mode) if mode & SCORE else 0.0
-    if not writes:
-        return float(query.bits)
-    if mode & _LEARNING:
-        _learn(parts, code, mode)
-    else:
+    if writes and not mode & _LEARNING:
         # Symbols that are only observed leave a gap in the text.
         histories.write_pending(parts.histories, slot, parts.tree, stream)
         head.written_to = -1
+    asked = np.int64(histories.UNKNOWN) if mode & NEW else code
+    if mode & SCORE:
+        _ask(parts, slot)
+        if has(parts.mixer, CONTEXTS):
+            contexts.spell(parts.blend, query, stream.known, asked)
+    # Scoring no longer reads the history. It waits twice for memory, so move on meanwhile.
     if mode & OBSERVE:
         _observe(parts, slot, code, mode)
+    if mode & SCORE and has(parts.mixer, CONTEXTS):
+        contexts.fetch(parts.blend, query)
     if mode & _LEARNING and schedule.max_text > 0:
-        head.pending += 1
-        if slot == UNKEYED or head.pending == PIECE or mode & CLOSE:
-            histories.write_pending(parts.histories, slot, parts.tree, stream)
-        ukkonen.grow(parts.tree, np.int64(TREE_STEPS))
+        _retain(parts, slot, mode)
+    query.bits = _score(parts, asked, mode) if mode & SCORE else 0.0
+    if not writes:
+        return float(query.bits)
+    if mode & _LEARNING:
+        _learn(parts, head, code, mode)
     if mode & CLOSE:
         head.length = 0
     schedule.waiting = _needs_upkeep(parts)
@@ -210,6 +223,7 @@ def run(address: int, slots: Codes, codes: Codes, end: int, mode: int, bits: Flo
     query = parts_at(address).query[0]
     for t in range(len(codes)):
         code = np.int64(codes[t])
+        query.upcoming = codes[min(t + 1, len(codes) - 1)]
         result = step(address, np.int64(slots[t]), code, mode | CLOSE if code == end else mode)
         if result == REFUSED:
             return t
