@@ -59,10 +59,10 @@ class LeastSquaresModel(Persistent, base.Estimator):
         checked_value(y)
         raise ValueError("x changed while the model was reading it")
 
-    def _set_up_from(self, state: State) -> None:
-        parameters = state["parameters"]
-        type(self).__init__(self, **parameters)
-        require(parameters.keys() == self._parameters.keys(), "the list of parameters")
+    def _restore_design(self, state: State) -> None:
+        # An interruption can leave one row's new features beyond the limit.
+        require(len(state["features"]) <= 2 * self._max_features, "the number of features")
+        self._design = self._design.restored(state)
 
     def clone(
         self, new_params: dict[str, Any] | None = None, include_attributes: bool = False

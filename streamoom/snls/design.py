@@ -85,7 +85,7 @@ class Design:
             "features": list(self.names),
             "upper": np.ascontiguousarray(factors.upper[:, rows, columns]),
             "last_used": factors.last_used.copy(),
-            **export_fields(factors.columns, ("pivot", "size", "origin")),
+            **export_fields(factors.columns, ("precision", "size", "origin")),
         }
 
     def restored(self, state: State) -> Self:
@@ -97,7 +97,7 @@ class Design:
         factors = new_factors(fits, width)
         factors.upper[:, *np.triu_indices(width, 1)] = upper
         factors.last_used[:] = checked_array(state["last_used"], "last_used", np.int64, (width,), 0)
-        limits = {"pivot": (0, None), "size": (0, LARGEST), "origin": (-LARGEST, LARGEST)}
+        limits = {"precision": (0, None), "size": (0, LARGEST), "origin": (-LARGEST, LARGEST)}
         restore_fields(factors.columns, state, limits)
         return type(self)(names, factors)
 

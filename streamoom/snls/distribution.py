@@ -11,7 +11,7 @@ from scipy import optimize, special
 
 from streamoom.jit import Records
 from streamoom.parameters import number
-from streamoom.snls.factor import HUGE_RATIO, LARGEST, SMALLEST
+from streamoom.snls.factor import HUGE_RATIO, LARGEST, OVERFLOW, SMALLEST
 from streamoom.snls.student import RESOLUTION, mixture_bits
 
 _WITHIN_ONE_SIGMA = math.erf(1 / math.sqrt(2))
@@ -53,7 +53,7 @@ class Predictive(ContinuousDistribution):
 
     def log_pdf(self, x: float) -> float:
         """The natural logarithm of the density."""
-        if math.isinf(x := _checked_point(x)):
+        if abs(x := _checked_point(x)) > OVERFLOW:
             return -math.inf
         return -math.log(2) * mixture_bits(self.components.copy(), x)
 

@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamoom.jit import Floats, Integers, Records, inline, kernel, record, subroutine
+from streamoom.jit import Floats, Integers, Record, Records, inline, kernel, record, subroutine
+from streamoom.snls.blocks import BLOCK, eliminate, padded_zeros, rotate
 
 # What the earlier columns leave of a value is rounding if below this share of the column's size.
 DEAD_BAND = 1e-11
@@ -28,7 +29,7 @@ LARGEST = 1e300
 OVERFLOW = 1e307
 
 COLUMN = record(
-    pivot="f8",  # the root of D
+    precision="f8",  # one over the root of D, or 0 while D is 0
     size="f8",  # the recent magnitude of the column
     origin="f8",  # with an intercept, the last value learnt: rows are taken relative to it
 )
@@ -42,22 +43,22 @@ NESTED = record(
 class Factors(NamedTuple):
     """Several fits of one width. Column 0 is the intercept (1, or 0 for none), the last is y."""
 
-    upper: Floats  # (fits, width, width): U
+    upper: Floats  # (fits, width, padded width): U
     columns: Records  # (fits, width) of COLUMN
     last_used: Integers  # (width,): when each column last held anything but zero
     nested: Records  # (fits, width) of NESTED: what the last sweep predicted
     row: Floats  # (width,): the input of a sweep
-    rest: Floats  # (width,): what the columns swept so far leave of the row
+    rest: Floats  # (padded width,): what the columns swept so far leave of the row
 
 
 def new_factors(fits: int, width: int) -> Factors:
     return Factors(
-        np.zeros((fits, width, width)),
+        padded_zeros(fits, width, width),
         np.zeros((fits, width), COLUMN),
         np.zeros(width, np.int64),
         np.zeros((fits, width), NESTED),
         np.zeros(width),
-        np.zeros(width),
+        padded_zeros(width),
     )
 
 
@@ -65,63 +66,49 @@ def new_factors(fits: int, width: int) -> Factors:
 def clear(factors: Factors, fit: int) -> None:
     for j in range(len(factors.row)):
         column = factors.columns[fit, j]
-        column.pivot = column.size = column.origin = 0.0
+        column.precision = column.size = column.origin = 0.0
         for i in range(len(factors.row)):
             factors.upper[fit, j, i] = 0.0
 
 
-@subroutine
-def _rotate(factors: Factors, fit: int, decay: float, weight: float) -> None:
-    row, rest, upper, columns = factors.row, factors.rest, factors.upper, factors.columns
-    target, learning, sound = len(row) - 1, weight > 0, True
-    location, leverage, novel = columns[fit, target].origin, 0.0, False
-    for j in range(target + 1):
-        rest[j] = row[j] - columns[fit, j].origin
-    for j in range(target):
-        column, own = columns[fit, j], rest[j]
-        pivot, size = decay * column.pivot, column.size
-        change = abs(row[j] - column.origin)
-        size = max(change, abs(row[0] * upper[fit, 0, j]), SIZE_DECAY * size if change else size)
-        live = abs(own) > max(DEAD_BAND * size, SMALLEST)
-        ratio = own / pivot
-        moved_to = location + own * upper[fit, j, target]
-        if not abs(moved_to) < OVERFLOW:
-            novel = True
-        elif pivot > 0:
-            location, leverage = moved_to, leverage + min(ratio * ratio, HUGE_RATIO**2)
-        else:
-            novel |= live
-        nested = factors.nested[fit, j + 1]
-        nested.location, nested.leverage, nested.novel = location, leverage, novel
+@inline
+def _take_in(
+    column: Record, own: float, precision: float, cost: float, root_weight: float
+) -> tuple[float, float, float, float]:
+    """The Givens rotation that adds `weight * own^2` to D. `cost` is one over that weight.
 
-        # Unsigned indices spare numba's test for negative ones, and the loops vectorise.
-        later = range(np.uint64(j + 1), np.uint64(target + 1))
-        if learning and live and weight > (DEAD_BAND * size / own) ** 2:
-            if abs(ratio) < HUGE_RATIO:
-                growth = 1 + weight * ratio * ratio
-                column.pivot, kept = pivot * math.sqrt(growth), 1 / growth
-                gain = weight * ratio * kept / pivot
-            else:
-                column.pivot, kept, gain = abs(own) * math.sqrt(weight), 0.0, 1 / own
-            weight *= kept
-            sound &= column.pivot < OVERFLOW
-            for i in later:
-                value, old = rest[i], upper[fit, j, i]
-                rest[i] = value - own * old
-                upper[fit, j, i] = new = kept * old + gain * value
-                sound &= abs(new) < OVERFLOW
-        else:
-            for i in later:
-                rest[i] -= own * upper[fit, j, i]
-            if learning and change and pivot > size:
-                column.pivot = pivot  # a wild value fades, but an idle column keeps what it knows
-            elif learning and not change and 0 < abs(own) < FADED * size:
-                for earlier in range(j):
-                    upper[fit, earlier, j] = 0.0
-        if learning:
-            column.size = min(size, LARGEST)
-    if not sound:
-        clear(factors, fit)
+    Return both for the later columns, then the share of U that is kept and the row's gain.
+    """
+    ratio = own * precision
+    if not (precision and abs(ratio) < HUGE_RATIO):  # a new direction, which uses the row up
+        column.precision = 1 / (abs(own) * root_weight)
+        return math.inf, 0.0, 0.0, 1 / own
+    later_cost = cost + ratio * ratio
+    weight = 1 / later_cost
+    kept = cost * weight
+    cosine = math.sqrt(kept)
+    column.precision = precision * cosine
+    return later_cost, root_weight * cosine, kept, ratio * weight * precision
+
+
+@inline
+def _pass_over(upper: Floats, column: Record, j: int, own: float, moved: bool, fade: float) -> None:
+    """Column j learns nothing from this row. It forgets nothing either, unless it was wild."""
+    if moved and fade * column.precision * max(column.size, SMALLEST) < 1:
+        column.precision *= fade
+    elif not moved and 0 < abs(own) < FADED * column.size:
+        for earlier in range(j):
+            upper[earlier, j] = 0.0
+
+
+@inline
+def _recentre(upper: Floats, columns: Records, row: Floats, first: bool) -> None:
+    """Measure later rows from this one, so that an offset costs no precision."""
+    for j in range(1, len(row)):
+        upper[0, j] -= row[j] - columns[j].origin  # the intercept's row of U holds the means
+        columns[j].origin = row[j]
+        if first:
+            columns[j].size = 0.0
 
 
 @subroutine
@@ -130,16 +117,42 @@ def sweep(factors: Factors, fit: int, decay: float, weight: float) -> None:
 
     `decay` is the root of the forgetting factor. With a weight of 0 the fit does not change.
     """
-    first = not factors.columns[fit, 0].pivot
-    _rotate(factors, fit, decay, weight)
-    # Later rows are measured from this one, so that an offset costs no precision.
-    if weight > 0 and factors.row[0] and factors.columns[fit, 0].pivot:
-        for j in range(1, len(factors.row)):
-            column = factors.columns[fit, j]
-            factors.upper[fit, 0, j] -= factors.row[j] - column.origin  # row 0 holds the means
-            column.origin = factors.row[j]
-            if first:
-                column.size = 0.0
+    row, rest, upper, columns = factors.row, factors.rest, factors.upper[fit], factors.columns[fit]
+    target, learning, first = len(row) - 1, weight > 0, not columns[0].precision
+    location, leverage, novel, sound = columns[target].origin, 0.0, False, True
+    cost, root_weight, fade = 1 / weight, math.sqrt(weight), 1 / decay
+    for j in range(len(rest)):
+        rest[j] = row[j] - columns[j].origin if j <= target else 0.0
+    for j in range(target):
+        column, own, nested = columns[j], rest[j], factors.nested[fit, j + 1]
+        precision, change = fade * column.precision, abs(row[j] - column.origin)
+        size = max(change, abs(row[0] * upper[0, j]), (SIZE_DECAY if change else 1.0) * column.size)
+        band = max(DEAD_BAND * size, SMALLEST)
+        if not abs(location + own * upper[j, target]) < OVERFLOW:
+            novel = True
+        elif precision:
+            location += own * upper[j, target]
+            leverage += min(abs(own * precision), HUGE_RATIO) ** 2
+        else:
+            novel |= abs(own) > band
+        nested.location, nested.leverage, nested.novel = location, leverage, novel
+
+        blocks = range((j + 1) // BLOCK * BLOCK, target + 1, BLOCK)
+        if learning:
+            column.size = min(size, LARGEST)
+            if abs(own) * root_weight > band:
+                cost, root_weight, kept, gain = _take_in(column, own, precision, cost, root_weight)
+                sound &= 0 < column.precision < OVERFLOW
+                for start in blocks:
+                    sound &= rotate(rest, upper[j], start, own, j, kept, gain)
+                continue
+            _pass_over(upper, column, j, own, change > 0, fade)
+        for start in blocks:
+            eliminate(rest, upper[j], start, own)
+    if not sound:
+        clear(factors, fit)
+    elif learning and row[0]:
+        _recentre(upper, columns, row, first)
 
 
 @inline
@@ -192,8 +205,9 @@ def without_column(factors: Factors, at: int) -> Factors:
     before = narrower.columns.copy()
     narrower.columns["origin"] = 0
     for fit in range(fits):
+        precision = factors.columns["precision"][fit, at] or math.inf
         with np.errstate(over="ignore"):
-            freed = factors.columns["pivot"][fit, at] * factors.upper[fit, at, at + 1 :]
+            freed = factors.upper[fit, at, at + 1 : width] / precision
         narrower.row[at:] = freed.clip(-LARGEST, LARGEST)
         _absorb(narrower, fit)
     narrower.columns[["origin", "size"]] = before[["origin", "size"]]
@@ -203,8 +217,9 @@ def without_column(factors: Factors, at: int) -> Factors:
 def _copy(source: Factors, copy: Factors, at: int) -> None:
     """Copy the columns that both have: those before index `at`, and the last ones."""
     parts = slice(at), slice(at - min(len(source.row), len(copy.row)), None)
+    upper, copied = source.upper[..., : len(source.row)], copy.upper[..., : len(copy.row)]
     for part in parts:
         copy.columns[:, part] = source.columns[:, part]
         copy.last_used[part] = source.last_used[part]
         for rows in parts:
-            copy.upper[:, rows, part] = source.upper[:, rows, part]
+            copied[:, rows, part] = upper[:, rows, part]

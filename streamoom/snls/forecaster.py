@@ -18,7 +18,7 @@ from streamoom.snls.factor import HUGE_RATIO, LARGEST, Factors, in_range
 from streamoom.snls.history import History, new_history, push
 from streamoom.snls.inputs import Features, checked_features, checked_series, checked_value
 from streamoom.snls.learning import learn
-from streamoom.snls.mixing import predict
+from streamoom.snls.mixing import has_features, predict
 from streamoom.snls.order import HIGHEST_ORDER, WORK_PER_CALL
 from streamoom.snls.panel import LONGEST_GAP, Panel, export_panel, new_panel, restore_panel
 from streamoom.snls.student import mixture_bits
@@ -44,12 +44,14 @@ def _step(factors: Factors, history: History, panel: Panel, y: float, job: int) 
     forecast = predict(factors, history, panel)
     if job == _SKIP:
         push(history, forecast, forecast)
-        panel.status[0].forecast_holds = False
+        panel.status[0].forecast = math.nan
     if job == _FORECAST or job == _SKIP:  # noqa: SIM109
         return forecast
     bits = mixture_bits(panel.components, y)
     if job == _LEARN:
         learn(factors, history, panel, bits)
+        if not has_features(factors, history, panel):
+            predict(factors, history, panel)  # the next step needs it, and `forecast` saves a call
     return bits
 
 
@@ -100,7 +102,7 @@ class SNLSForecaster(LeastSquaresModel, Forecaster[Any]):
         if season is not None:
             season = whole_number("season", season, 1, _LONGEST_SEASON)
         self._panel = new_panel(max_order, season is not None)
-        self._status = self._panel.status
+        self._status, self._next = self._panel.status, self._panel.status["forecast"]
         self._lags = int(self._status["lags"][0])
         self._history = new_history(max(self._lags, len(self._panel.ranked)), season or 0)
         width = 2 + len(self._history.seasonal) + self._lags
@@ -170,6 +172,9 @@ class SNLSForecaster(LeastSquaresModel, Forecaster[Any]):
         """The next `horizon` values. `xs` holds the features of each of those steps."""
         with self._lock:
             if xs is None and type(horizon) is int and horizon == 1:
+                known = self._next.item()
+                if known == known and not self._design.names:
+                    return [known]
                 return [self._run(0.0, None, _FORECAST)]
             horizon = whole_number("horizon", horizon, 0, _LONGEST_HORIZON)
             rows = [] if xs is None else _checked_rows(xs, horizon)
@@ -234,12 +239,12 @@ class SNLSForecaster(LeastSquaresModel, Forecaster[Any]):
         # These two set the model's size, so the arrays must bear them out before it is made.
         require(len(history["cycle"]) == (parameters["season"] or 0), "the season")
         require(len(history["recent"]) >= parameters["max_order"], "max_order")
-        self._set_up_from(state)
+        SNLSForecaster.__init__(self, **parameters)
         self._status["n_learnt"] = checked_int(state["n_learnt"], "n_learnt")
         limits = dict.fromkeys(History._fields, (-LARGEST, LARGEST)) | {"steps": (0, 2**62)}
         restore_fields(self._history._asdict(), history, limits)
         if checked_int(experts["layout"], "the layout") == _LAYOUT:
-            self._design = self._design.restored(experts["fits"])
+            self._restore_design(experts["fits"])
             restore_panel(self._panel, experts["panel"])
 
 

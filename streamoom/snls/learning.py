@@ -16,8 +16,9 @@ FALSE_START = 100.0
 # The typical error is a mean of about 20 errors, each cut to 4 times that mean.
 TYPICAL_RATE = 0.05
 TYPICAL_CUT = 4.0
-# The noise has dropped if the typical error is this many times the range of the recent values.
-CALM = 10.0
+# The noise has jumped if three errors in a row are this many times the typical one, or if the
+# range of the recent values is as many times smaller. Scales then start from the new level.
+NOISE_JUMP = 100.0
 # An expert's mean error spans about 100 steps: its weight forgets a miss within a few.
 MISS_RATE = 0.01
 # A fit that keeps being wildly wrong when the mixture is not belongs to a past regime.
@@ -121,22 +122,25 @@ def _update_fits(
 
 
 @inline
-def _update_typical(panel: Panel, error: float) -> None:
+def _update_typical(factors: Factors, panel: Panel, error: float) -> None:
     status, recent_range = panel.status[0], panel.ranked[-1] - panel.ranked[0]
+    lasting = min(error, status.last_error, status.error_before)  # a spike causes two at most
+    status.last_error, status.error_before = error, status.last_error
+    risen = lasting > NOISE_JUMP * status.typical
     if status.age < SETTLING or not status.typical:
         status.typical = max(status.typical, error)
-    elif 0 < CALM * recent_range < status.typical:
-        status.typical = recent_range
+    elif risen or 0 < NOISE_JUMP * recent_range < status.typical:
+        status.typical = lasting if risen else recent_range
         for at in range(len(panel.experts)):
             expert = panel.experts[at]
-            expert.miss = min(expert.miss, recent_range)
+            expert.miss = status.typical
             if expert.tail < math.inf:
-                expert.spread = min(expert.spread, recent_range)
+                expert.spread = status.typical
+        for index in range(0, len(panel.fits), len(RECIPES)):
+            _restart_fit(factors, panel, index)  # exact SNLS knows only one variance
     else:
-        # Three large errors in a row are a new level of noise; a spike causes two at most.
-        cut = max(TYPICAL_CUT * status.typical, min(status.last_error, status.error_before))
-        status.typical += max(TYPICAL_RATE, 1 / status.age) * (min(error, cut) - status.typical)
-    status.last_error, status.error_before = error, status.last_error
+        cut = min(error, max(TYPICAL_CUT * status.typical, lasting))
+        status.typical += max(TYPICAL_RATE, 1 / status.age) * (cut - status.typical)
 
 
 @inline
@@ -171,13 +175,13 @@ def learn(factors: Factors, history: History, panel: Panel, bits: float) -> None
         _update_fits(factors, history, panel, error, typical, bits)
         _update_scales(panel, len(panel.fits) * status.orders, len(panel.experts))
         if y != history.recent[0]:  # a flat stretch says nothing of the errors after it
-            _update_typical(panel, error)
+            _update_typical(factors, panel, error)
     else:
         for lag in range(len(history.recent)):
             history.recent[lag] = y
     push(history, y, status.forecast if status.wild_run else y)
     status.age, status.n_learnt = status.age + 1, status.n_learnt + 1
-    status.gap, status.gap_widening, status.forecast_holds = 0, 1.0, False
+    status.gap, status.gap_widening, status.forecast = 0, 1.0, math.nan
     note_use(factors, status.n_learnt)
     if status.age == 2 * SETTLING:
         _undo_false_start(factors, history, panel)

@@ -20,6 +20,11 @@ def prior(expert: Record, n_experts: int) -> float:
 
 
 @inline
+def has_features(factors: Factors, history: History, panel: Panel) -> bool:
+    return bool(len(factors.row) > 2 + len(history.seasonal) + panel.status[0].lags)
+
+
+@inline
 def _last_value_expert(panel: Panel) -> int:
     return len(panel.experts) - len(MEDIAN_WINDOWS)
 
@@ -77,7 +82,7 @@ def _shape_densities(history: History, panel: Panel) -> tuple[float, float, floa
 def predict(factors: Factors, history: History, panel: Panel) -> float:
     """Set the components for the features in the row, and return the point forecast."""
     status, experts, components = panel.status[0], panel.experts, panel.components
-    if status.forecast_holds and len(factors.row) == 2 + len(history.seasonal) + status.lags:
+    if not (math.isnan(status.forecast) or has_features(factors, history, panel)):
         return float(status.forecast)
     _ask_fits(factors, history, panel)
     _ask_medians(history, panel)
@@ -105,5 +110,5 @@ def predict(factors: Factors, history: History, panel: Panel) -> float:
     for at in range(len(experts)):
         experts[at].pull *= per_pull
         change += experts[at].pull * (components[at].location - centre)
-    status.forecast, status.forecast_holds = min(max(centre + change, -LARGEST), LARGEST), True
+    status.forecast = min(max(centre + change, -LARGEST), LARGEST)
     return float(status.forecast)

@@ -69,8 +69,7 @@ STATUS = record(
     wild_run="i8",  # how many of the last values in a row were wild
     gap="i8",  # readings missed since the last one learnt
     gap_widening="f8",
-    forecast="f8",
-    forecast_holds="?",  # `forecast` and the components are those of the next step, features aside
+    forecast="f8",  # of the next value, or NaN if the experts have not been asked yet
 )
 
 
@@ -97,6 +96,7 @@ def new_panel(max_order: int, seasonal: bool) -> Panel:
     status = np.zeros(1, STATUS)
     # The last-value expert needs a column for its lag even where no fit uses one.
     status["lags"], status["orders"], status["gap_widening"] = max(max_order, 1), orders, 1
+    status["forecast"] = math.nan
     components, ranked = np.zeros(len(experts), COMPONENT), np.zeros(max(MEDIAN_WINDOWS))
     return Panel(fits, experts, components, np.zeros(orders), status, ranked)
 

@@ -222,6 +222,6 @@ class SNLSRegressor(LeastSquaresModel, base.Regressor):
             }
 
     def _restore(self, state: State) -> None:
-        self._set_up_from(state)
-        self._design = self._design.restored(state["fit"])
+        SNLSRegressor.__init__(self, **state["parameters"])
+        self._restore_design(state["fit"])
         restore_fields(self._status, state["status"], _SAVED)

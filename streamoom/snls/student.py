@@ -9,7 +9,7 @@ from streamoom.snls.factor import HUGE_RATIO, LARGEST, SMALLEST
 # No scale is finer than the spacing of floats, so an exact fit has a finite codelength.
 RESOLUTION = sys.float_info.epsilon
 # From here on a series gives the normaliser to 1e-14, and a difference of lgammas would not.
-_SERIES_FROM = 30.0
+_MANY_DF = 30.0
 _LOG_ROOT_TAU = math.log(math.tau) / 2
 _LOG_2 = math.log(2)
 
@@ -29,16 +29,18 @@ COMPONENT = record(
 @inline
 def add_residual(tally: Record, residual: float, forgetting: float) -> None:
     """`S = lam S + r^2` and `N = lam N + 1`."""
-    kept, larger = forgetting * tally.count, max(tally.spread, abs(residual))
+    kept, ratio = forgetting * tally.count, abs(residual) / tally.spread
     tally.count = kept + 1
-    if larger > SMALLEST:
-        mean = (kept * (tally.spread / larger) ** 2 + (residual / larger) ** 2) / tally.count
-        tally.spread = min(larger * math.sqrt(mean), LARGEST)
+    if ratio < HUGE_RATIO:
+        spread = tally.spread * math.sqrt((kept + ratio * ratio) / tally.count)
+    else:
+        spread = abs(residual) / math.sqrt(tally.count)
+    tally.spread = min(spread, LARGEST) if spread > SMALLEST else 0.0
 
 
 @inline
 def _log_normaliser(df: float) -> float:
-    if df < _SERIES_FROM:
+    if df < _MANY_DF:
         return math.lgamma((df + 1) / 2) - math.lgamma(df / 2) - math.log(df * math.pi) / 2
     step = 1 / df
     square = step * step
@@ -60,7 +62,9 @@ def _log_density(component: Record, value: float) -> float:
     if df == math.inf:
         falloff = min(standard, HUGE_RATIO) ** 2
     elif standard < HUGE_RATIO:
-        falloff = (df + 1) * math.log1p(standard * standard / df)
+        excess = standard * standard / df
+        # log is twice as fast, and its rounding matters only when a large df multiplies it.
+        falloff = (df + 1) * (math.log(1 + excess) if df < _MANY_DF else math.log1p(excess))
     else:
         falloff = (df + 1) * (2 * (math.log(distance) - log_scale) - math.log(df))
     return float(component.log_normaliser - log_scale - falloff / 2)
