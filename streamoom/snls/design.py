@@ -31,7 +31,7 @@ class Design:
         self.names, self.factors = tuple(names), factors
         self._columns = {name: at for at, name in enumerate(self.names, FIRST_FEATURE)}
         self._pick: Callable[[Any], Any] = itemgetter(*self.names) if self.names else tuple
-        self._pack = struct.Struct(f"{len(self.names)}d").pack_into
+        self._pack: Callable[..., None] = struct.Struct(f"{len(self.names)}d").pack_into
 
     def load(self, x: Features) -> bool:
         """Put `x` in the row, with 0 for what it lacks. False if it has names without a column.

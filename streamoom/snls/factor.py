@@ -156,6 +156,12 @@ def sweep(factors: Factors, fit: int, decay: float, weight: float) -> None:
 
 
 @inline
+def sweep_single(factors: Factors, decay: float, weight: float) -> None:
+    """`sweep` where there is one fit. A literal index would make numba compile it once more."""
+    sweep(factors, len(factors.upper) - 1, decay, weight)
+
+
+@inline
 def in_range(row: Floats) -> bool:
     fine = True
     for j in range(len(row)):

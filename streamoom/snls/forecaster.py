@@ -10,12 +10,12 @@ from river.time_series.base import Forecaster
 from streamoom.interrupts import deferred_interrupts
 from streamoom.jit import Entry, Floats, bulk_kernel, kernel
 from streamoom.parameters import whole_number
-from streamoom.snls import horizon as ahead
 from streamoom.snls.base import LeastSquaresModel
-from streamoom.snls.design import FIRST_FEATURE, restore_fields
+from streamoom.snls.design import restore_fields
 from streamoom.snls.distribution import Predictive
-from streamoom.snls.factor import HUGE_RATIO, LARGEST, Factors, in_range
+from streamoom.snls.factor import LARGEST, Factors, in_range
 from streamoom.snls.history import History, new_history, push
+from streamoom.snls.horizon import widenings
 from streamoom.snls.inputs import Features, checked_features, checked_series, checked_value
 from streamoom.snls.learning import learn
 from streamoom.snls.mixing import has_features, predict
@@ -29,8 +29,7 @@ _LONGEST_SEASON = 32_000_000
 _LONGEST_HORIZON = 1_000_000
 # Raised when the experts change. Saved ones of another layout are dropped, and learnt anew.
 _LAYOUT = 1
-_NO_FEATURES: Features = {}
-_FORECAST, _SCORE, _LEARN, _SKIP = range(4)
+_FORECAST, _SKIP, _SCORE, _LEARN = range(4)
 
 FeatureRows = Sequence[Features | None] | None
 
@@ -45,7 +44,7 @@ def _step(factors: Factors, history: History, panel: Panel, y: float, job: int) 
     if job == _SKIP:
         push(history, forecast, forecast)
         panel.status[0].forecast = math.nan
-    if job == _FORECAST or job == _SKIP:  # noqa: SIM109
+    if job < _SCORE:
         return forecast
     bits = mixture_bits(panel.components, y)
     if job == _LEARN:
@@ -56,10 +55,10 @@ def _step(factors: Factors, history: History, panel: Panel, y: float, job: int) 
 
 
 @bulk_kernel
-def _learn_values(factors: Factors, history: History, panel: Panel, values: Floats) -> None:
-    """Replace each value by its bits."""
+def _run_values(factors: Factors, history: History, panel: Panel, values: Floats, job: int) -> None:
+    """Replace each value by what its step returns."""
     for t in range(len(values)):
-        values[t] = _step(factors, history, panel, values[t], np.int64(_LEARN))
+        values[t] = _step(factors, history, panel, values[t], job)
 
 
 _STEP = Entry(_step)
@@ -103,9 +102,9 @@ class SNLSForecaster(LeastSquaresModel, Forecaster[Any]):
             season = whole_number("season", season, 1, _LONGEST_SEASON)
         self._panel = new_panel(max_order, season is not None)
         self._status, self._next = self._panel.status, self._panel.status["forecast"]
-        self._lags = int(self._status["lags"][0])
-        self._history = new_history(max(self._lags, len(self._panel.ranked)), season or 0)
-        width = 2 + len(self._history.seasonal) + self._lags
+        lags = self._status["lags"].item()
+        self._history = new_history(max(lags, len(self._panel.ranked)), season or 0)
+        width = 2 + len(self._history.seasonal) + lags
         self._set_up(len(self._panel.fits), width, max_features, max_order=max_order, season=season)
 
     def learn_one(self, y: float, x: Features | None = None) -> None:
@@ -113,18 +112,18 @@ class SNLSForecaster(LeastSquaresModel, Forecaster[Any]):
             y = checked_value(y)
         with self._lock:
             if x is None or self._design.load(x):
-                self._run(y, x, _LEARN, x is not None)
+                self._run(y, x, _LEARN)
             else:
                 self._admit(x, y)
                 self._run(y, x, _LEARN)
                 self._trim()
 
-    def _run(self, y: float, x: Features | None, job: int, loaded: bool = False) -> float:
+    def _run(self, y: float, x: Features | None, job: int, history: History | None = None) -> float:
         """One compiled step. The caller holds the lock."""
         design = self._design
-        if not loaded and (x is not None or design.names):
-            design.load(_NO_FEATURES if x is None else x)
-        answer: float = _STEP.call(design.factors, self._history, self._panel, y, job)
+        if x is not None or design.names:
+            design.load({} if x is None else x)
+        answer: float = _STEP.call(design.factors, history or self._history, self._panel, y, job)
         if answer != answer:
             self._refuse(x, y)
         return answer
@@ -139,7 +138,7 @@ class SNLSForecaster(LeastSquaresModel, Forecaster[Any]):
         with self._lock:
             self._run(0.0, x, _FORECAST)
             gap = min(int(self._status["gap"][0]) + 1, LONGEST_GAP)
-            widening = min(self._widenings(gap + 1)[-1], HUGE_RATIO)
+            widening = self._widenings(gap + 1)[-1]
             self._run(0.0, x, _SKIP)
             self._status["gap"], self._status["gap_widening"] = gap, widening
 
@@ -153,7 +152,7 @@ class SNLSForecaster(LeastSquaresModel, Forecaster[Any]):
         if xs is not None:
             rows = _checked_rows(xs, len(bits))
             for x in rows:
-                self._require_room(x)
+                self._require_room(x or {})
             for t, (y, x) in enumerate(zip(bits.tolist(), rows, strict=True)):
                 with self._lock:
                     bits[t] = self.codelength_one(y, x)
@@ -165,7 +164,7 @@ class SNLSForecaster(LeastSquaresModel, Forecaster[Any]):
                 self._run(0.0, None, _FORECAST)  # clears the features, and compiles if need be
                 with deferred_interrupts():
                     chunk = bits[start : start + size]
-                    _learn_values(self._design.factors, self._history, self._panel, chunk)
+                    _run_values(self._design.factors, self._history, self._panel, chunk, _LEARN)
         return bits
 
     def forecast(self, horizon: int, xs: FeatureRows = None) -> list[float]:
@@ -177,27 +176,25 @@ class SNLSForecaster(LeastSquaresModel, Forecaster[Any]):
                     return [known]
                 return [self._run(0.0, None, _FORECAST)]
             horizon = whole_number("horizon", horizon, 0, _LONGEST_HORIZON)
-            rows = [] if xs is None else _checked_rows(xs, horizon)
-            first = self._run(0.0, rows[0] if rows else None, _FORECAST)
-            if horizon <= 1:
-                return [first] * horizon
-            design, path = self._design, np.full(horizon, first)
-            coefficients = ahead.blend(design.factors, self._panel)
-            effects = list(zip(design.names, coefficients[FIRST_FEATURE:].tolist(), strict=False))
-            for step, x in enumerate(rows[1:], 1):
-                path[step] += sum(b * (x.get(k, 0.0) - rows[0].get(k, 0.0)) for k, b in effects)
-            path = ahead.extend(self._history, self._lags, coefficients, path)
-        return [*path.tolist()]
+            rows = _checked_rows(xs, horizon)
+            if horizon == 1:
+                return [self._run(0.0, rows[0], _FORECAST)]
+            # Step a copy of the history over the future, as if those readings were missing.
+            future = History._make(part.copy() for part in self._history)
+            return [self._run(0.0, x, _SKIP, future) for x in rows]
 
     def forecast_dist(self, horizon: int, xs: FeatureRows = None) -> list[Predictive]:
         """The distribution of each of the next `horizon` values."""
         with self._lock:
-            path, n_learnt = self.forecast(horizon, xs), self.n_learnt
+            rows = _checked_rows(xs, whole_number("horizon", horizon, 0, _LONGEST_HORIZON))
+            path, n_learnt = self.forecast(horizon, rows), self.n_learnt
+            if horizon > 1:
+                self._run(0.0, rows[0], _FORECAST)
             first = self._panel.components[self._panel.components["weight"] > 0]
-            if len(path) <= 1:
+            if horizon <= 1:
                 return [Predictive(value, first, n_learnt) for value in path]
             gap = int(self._status["gap"][0])
-            sizes = self._widenings(gap + len(path))[gap:]
+            sizes = self._widenings(gap + horizon)[gap:]
         later = np.tile(first, (len(path) - 1, 1))
         stretch = (sizes[1:] / sizes[0])[:, None]
         with np.errstate(over="ignore"):
@@ -207,8 +204,7 @@ class SNLSForecaster(LeastSquaresModel, Forecaster[Any]):
         return [Predictive(*pair, n_learnt) for pair in zip(path, (first, *later), strict=True)]
 
     def _widenings(self, steps: int) -> Floats:
-        coefficients = ahead.blend(self._design.factors, self._panel)
-        return ahead.widenings(self._history, self._lags, coefficients, steps)
+        return widenings(self._design.factors, self._history, self._panel, steps)
 
     @property
     def order(self) -> int:
@@ -248,10 +244,14 @@ class SNLSForecaster(LeastSquaresModel, Forecaster[Any]):
             restore_panel(self._panel, experts["panel"])
 
 
-def _checked_rows(xs: Any, count: int) -> list[dict[Any, float]]:
+def _checked_rows(xs: Any, count: int) -> list[Features | None]:
+    if xs is None:
+        return [None] * count
     if hasattr(xs, "items") or not isinstance(xs, Iterable):
         raise TypeError("xs must be a sequence with one dict of features for each step")
-    rows = [{} if x is None else checked_features(x, f"xs[{t}]") for t, x in enumerate(xs)]
+    rows: list[Features | None] = [
+        None if x is None else checked_features(x, f"xs[{t}]") for t, x in enumerate(xs)
+    ]
     if len(rows) != count:
         raise ValueError(f"xs must have {count:,} entries, one for each step, not {len(rows):,}")
     return rows

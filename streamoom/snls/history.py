@@ -28,18 +28,26 @@ def new_history(length: int, season: int) -> History:
     return History(np.zeros(length), cycle, tamed, usual, seasonal, np.zeros(1, np.int64))
 
 
+@inline
+def recurs(history: History, value: float, error: float) -> bool:
+    """Whether a value forecast with that error came a season ago too, and so is no glitch."""
+    steps, season = history.steps[0], len(history.cycle)
+    return bool(0 < season <= steps and 2 * abs(value - history.cycle[steps % season]) < error)
+
+
 @subroutine
 def push(history: History, value: float, tamed: float) -> None:
     """Move one step on. `tamed` is the value, or its forecast if it looks like a glitch."""
     recent, steps, season = history.recent, history.steps[0], len(history.cycle)
+    recurred = recurs(history, value, abs(value - tamed))
     for lag in range(len(recent) - 1, 0, -1):
         recent[lag] = recent[lag - 1]
     recent[0] = value
     history.steps[0] = steps + 1
     if season:
         phase, seasons = steps % season, min(steps // season + 1, SEASONS_AVERAGED)
-        if 2 * abs(value - history.cycle[phase]) < abs(value - tamed):
-            tamed, seasons = value, 1  # it came a season ago too, so it is no glitch
+        if recurred:
+            tamed, seasons = value, 1
         history.cycle[phase], history.tamed[phase] = value, tamed
         history.usual[phase] += (tamed - history.usual[phase]) / seasons
         columns, phase = history.seasonal, (steps + 1) % season

@@ -1,9 +1,9 @@
-"""Forecasts beyond the next step: the experts blended into one linear recursion, run on."""
+"""How errors grow beyond the next step: the experts blended into one linear recursion."""
 
 import numpy as np
 
 from streamoom.jit import Floats, inline, kernel
-from streamoom.snls.factor import LARGEST, Factors, add_coefficients
+from streamoom.snls.factor import HUGE_RATIO, Factors, add_coefficients
 from streamoom.snls.history import History, fill, new_history, push
 from streamoom.snls.panel import MEDIAN_WINDOWS, Panel
 
@@ -12,21 +12,11 @@ LARGEST_ROOT = 1.001
 _BISECTIONS = 30
 
 
-def blend(factors: Factors, panel: Panel) -> Floats:
-    """The coefficient of each column in the point forecast that was just made."""
-    status, pulls = panel.status[0], panel.experts["pull"]
-    total, shares = np.zeros_like(factors.row), np.zeros_like(factors.row)
-    _blend(factors, pulls.copy(), status["lags"], status["orders"], shares, total)
-    if not np.isfinite(total).all():
-        total[:] = 0
-    _damp(total[-1 - status["lags"] : -1], shares)
-    return total
-
-
 @kernel
 def _blend(
     factors: Factors, pulls: Floats, lags: int, orders: int, shares: Floats, total: Floats
 ) -> None:
+    """Set `total` to the coefficient of each column in the point forecast."""
     first_lag = len(total) - 1 - lags
     for fit in range(len(factors.upper)):
         share = 0.0
@@ -77,28 +67,29 @@ def _damp(coefficients: Floats, work: Floats) -> None:
 
 
 @kernel
-def _run_on(history: History, lags: int, coefficients: Floats, rows: Floats, path: Floats) -> None:
-    """Add to each step of `path` the effect of the steps before it."""
-    first, row = rows[0], rows[1]
-    fill(history, first, lags, np.bool_(True))
+def _respond(history: History, lags: int, coefficients: Floats, row: Floats, path: Floats) -> None:
+    """The effect on each step of an error of 1 at the first, from a history of zeros."""
+    path[0] = 1.0
     for step in range(1, len(path)):
         push(history, path[step - 1], path[step - 1])
-        fill(history, row, lags, np.bool_(True))
-        value = path[step]
+        fill(history, row, lags, len(history.cycle) > 0)
+        value = 0.0
         for j in range(len(row)):
-            value += coefficients[j] * (row[j] - first[j])
-        path[step] = value if abs(value) <= LARGEST else path[step - 1]
+            value += coefficients[j] * row[j]
+        path[step] = value if abs(value) < HUGE_RATIO else HUGE_RATIO
 
 
-def extend(history: History, lags: int, coefficients: Floats, path: Floats) -> Floats:
-    """The forecasts, from a `path` of what they would be if the history stood still."""
-    copy = History(*(array.copy() for array in history))  # type: ignore[arg-type]
-    _run_on(copy, lags, coefficients, np.zeros((2, len(coefficients))), path)
-    return path
-
-
-def widenings(history: History, lags: int, coefficients: Floats, steps: int) -> Floats:
-    """The size of the error at each step, where that of the first is 1."""
-    at_rest, response = new_history(len(history.recent), len(history.cycle)), np.zeros(steps)
-    at_rest.steps[:], response[0] = history.steps, 1
-    return np.hypot.accumulate(extend(at_rest, lags, coefficients, response))
+def widenings(factors: Factors, history: History, panel: Panel, steps: int) -> Floats:
+    """The size of the error at each step from the forecast just made, whose own is 1."""
+    lags, orders = panel.status["lags"].item(), panel.status["orders"].item()
+    coefficients, work = np.zeros((2, len(factors.row)))
+    _blend(factors, panel.experts["pull"].copy(), lags, orders, work, coefficients)
+    if not np.isfinite(coefficients).all():
+        coefficients[:] = 0
+    _damp(coefficients[-1 - lags : -1], work)
+    # Within `steps` no longer season can show, so a short one stands in for it.
+    season = min(len(history.cycle), steps + 1)
+    at_rest, response = new_history(len(history.recent), season), np.zeros(steps)
+    at_rest.steps[:] = season * (history.steps // max(len(history.cycle), 1))
+    _respond(at_rest, lags, coefficients, np.zeros_like(work), response)
+    return np.hypot.accumulate(response)

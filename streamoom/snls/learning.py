@@ -4,7 +4,7 @@ import math
 
 from streamoom.jit import Record, inline, subroutine
 from streamoom.snls.factor import LARGEST, SMALLEST, Factors, clear, note_use, sweep
-from streamoom.snls.history import History, fill, push, resolution
+from streamoom.snls.history import History, fill, push, recurs, resolution
 from streamoom.snls.mixing import prior
 from streamoom.snls.panel import RECIPES, WILD, Panel
 from streamoom.snls.student import RESOLUTION, add_residual
@@ -107,9 +107,12 @@ def _update_fits(
         fit, first, stop = panel.fits[index], index * status.orders, (index + 1) * status.orders
         if fit.with_season and history.steps[0] <= len(history.cycle):
             continue
-        fit.tainted = status.lags + 1 if error > fit.gate * typical else max(fit.tainted - 1, 0)
+        beyond = error > fit.gate * typical
+        seasonal = beyond and fit.with_season and recurs(history, y, error)
+        fit.tainted = status.lags + 1 if beyond and not seasonal else max(fit.tainted - 1, 0)
         own_error = abs(y - panel.components[stop - 1].location) / status.gap_widening
-        weight = _row_weight(fit, own_error, typical, len(factors.row)) / status.gap_widening**2
+        weight = 1.0 if seasonal else _row_weight(fit, own_error, typical, len(factors.row))
+        weight /= status.gap_widening**2
         if weight > 0:
             if index == len(panel.fits) - len(RECIPES):
                 _rank_orders(panel, first, bits)

@@ -12,6 +12,10 @@ from streamoom.snls.student import RESOLUTION, shape
 SHARE = 0.01
 # No expert claims to be more than a thousand times as precise as the mixture has been.
 FINEST = 1e-3
+# Experts further apart than this many typical errors foresee different events. Their mean would
+# be wrong for either, so a few rounds of reweighting move it to the majority.
+AGREEMENT = 3.0
+MOST_ROUNDS = 6
 
 
 @inline
@@ -79,6 +83,28 @@ def _shape_densities(history: History, panel: Panel) -> tuple[float, float, floa
 
 
 @subroutine
+def _average(panel: Panel, centre: float, pulls: float) -> tuple[float, float]:
+    """Normalise the pulls. Return the experts' mean location, and their mean distance from it."""
+    experts, change, dissent, per_pull = panel.experts, 0.0, 0.0, 1 / pulls
+    for at in range(len(experts)):
+        experts[at].pull *= per_pull
+        change += experts[at].pull * (panel.components[at].location - centre)
+    mean = min(max(centre + change, -LARGEST), LARGEST)
+    for at in range(len(experts)):
+        dissent += experts[at].pull * abs(panel.components[at].location - mean)
+    return mean, dissent
+
+
+@inline
+def _favour_majority(panel: Panel, mean: float, dissent: float) -> float:
+    pulls = 0.0
+    for at in range(len(panel.experts)):
+        panel.experts[at].pull /= 1 + ((panel.components[at].location - mean) / dissent) ** 2
+        pulls += panel.experts[at].pull
+    return pulls
+
+
+@subroutine
 def predict(factors: Factors, history: History, panel: Panel) -> float:
     """Set the components for the features in the row, and return the point forecast."""
     status, experts, components = panel.status[0], panel.experts, panel.components
@@ -106,9 +132,11 @@ def predict(factors: Factors, history: History, panel: Panel) -> float:
     if pulls < SMALLEST:
         experts[last].pull, pulls = 1.0, 1.0
     # Summing differences from a median rounds well at any offset, even beside a spike.
-    centre, change, per_pull = components[last + 1].location, 0.0, 1 / pulls
-    for at in range(len(experts)):
-        experts[at].pull *= per_pull
-        change += experts[at].pull * (components[at].location - centre)
-    status.forecast = min(max(centre + change, -LARGEST), LARGEST)
-    return float(status.forecast)
+    forecast, dissent = _average(panel, components[last + 1].location, pulls)
+    reach = AGREEMENT * status.typical
+    for _ in range(MOST_ROUNDS):
+        if not dissent > reach > 0:
+            break
+        forecast, dissent = _average(panel, forecast, _favour_majority(panel, forecast, dissent))
+    status.forecast = forecast
+    return forecast

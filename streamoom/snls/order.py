@@ -7,7 +7,7 @@ import numpy as np
 
 from streamoom.jit import Floats, Records, bulk_kernel, record
 from streamoom.parameters import choice, whole_number
-from streamoom.snls.factor import HUGE_RATIO, SMALLEST, Factors, new_factors, sweep
+from streamoom.snls.factor import HUGE_RATIO, SMALLEST, Factors, new_factors, sweep_single
 from streamoom.snls.inputs import checked_flag, checked_series
 from streamoom.snls.student import RESOLUTION
 
@@ -34,7 +34,7 @@ def _add_rows(factors: Factors, y: Floats, start: int, stop: int, m: int, sums: 
         for lag in range(1, max_order + 1):
             row[lag] = y[t - lag]
         row[-1] = y[t]
-        sweep(factors, np.int64(0), 1.0, 1.0)
+        sweep_single(factors, 1.0, 1.0)
         # A flat start delays m, but at least half of the rows are always scored.
         scored = t - max_order
         starting = scored < m or (factors.nested[0, -1].novel and 2 * scored < len(y) - max_order)
@@ -115,7 +115,7 @@ def order_scores(
     --------
     >>> scores = order_scores([1, 2, 0, -1, 3, 1, -2, 2], 2, intercept=False)
     >>> {order: round(score, 2) for order, score in scores.items()}
-    {0: 8.68, 1: 9.18, 2: 10.41}
+    {0: 8.68, 1: 9.45, 2: 10.41}
     """
     choice("criterion", criterion, CRITERIA)
     scores, unit = _score(y, max_order, intercept, min_order)

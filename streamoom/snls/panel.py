@@ -102,7 +102,7 @@ def new_panel(max_order: int, seasonal: bool) -> Panel:
 
 
 _COUNT, _SIZE = (0, 2**62), (0, None)
-_SAVED = {
+_SAVED: dict[str, State] = {
     "fits": {"age": _COUNT, "tainted": _COUNT, "strikes": _SIZE},
     "experts": {"weight": (0, 1), "spread": (0, LARGEST), "count": _COUNT, "miss": _SIZE},
     "status": {

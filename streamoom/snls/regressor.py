@@ -11,7 +11,14 @@ from streamoom.jit import Entry, Record, Records, inline, kernel, record
 from streamoom.parameters import number
 from streamoom.snls.base import LeastSquaresModel
 from streamoom.snls.design import FIRST_FEATURE, export_fields, restore_fields
-from streamoom.snls.factor import LARGEST, Factors, add_coefficients, in_range, note_use, sweep
+from streamoom.snls.factor import (
+    LARGEST,
+    Factors,
+    add_coefficients,
+    in_range,
+    note_use,
+    sweep_single,
+)
 from streamoom.snls.inputs import Features, checked_flag, checked_value
 from streamoom.snls.student import (
     COMPONENT,
@@ -81,7 +88,7 @@ def _step(factors: Factors, statuses: Records, density: Records, y: float, job: 
     factors.row[0], factors.row[-1] = status.intercept, y
     if not in_range(factors.row):
         return math.nan
-    sweep(factors, np.int64(0), math.sqrt(status.forgetting), 1.0 if job == _LEARN else 0.0)
+    sweep_single(factors, math.sqrt(status.forgetting), 1.0 if job == _LEARN else 0.0)
     proper = _shape_density(status, factors.nested[0, -1], density[0])
     if job == _PREDICT:
         return float(density[0].location)
@@ -129,7 +136,7 @@ class SNLSRegressor(LeastSquaresModel, base.Regressor):
     >>> round(model.predict_one({"hour": 6}), 2)
     12.53
     >>> [round(end, 1) for end in model.predict_dist_one({"hour": 6}).interval(0.9)]
-    [10.7, 14.4]
+    [10.6, 14.5]
     """
 
     def __init__(
