@@ -1,8 +1,8 @@
 """The OOMs that a live predictor has in use, as its kernels see them.
 
-The bank holds a champion and, after each re-estimation, a challenger. They are mixed by their
-odds, the ratio of the probabilities that they have given to the symbols since then. Both work on
-classes: each frequent code has its own, and `REST` stands for all the others.
+The bank holds a champion and the challengers from the last re-estimation. They are weighted by
+the probabilities that they have given to the symbols since then. All work on classes: each
+frequent code has its own, and `REST` stands for all the others.
 """
 
 from collections.abc import Sequence
@@ -11,44 +11,47 @@ from typing import NamedTuple
 import numpy as np
 
 from streamoom.jit import Codes, Floats, Floats32, Records, inline, record, subroutine
-from streamoom.lanes import WIDTH, exact_total, fma, load, store
+from streamoom.lanes import WIDTH, exact_total, fma, load, splat, store
 from streamoom.oom.estimate import Estimate
 from streamoom.oom.filter import fresh_state, move, pack, weigh
 
 REST = 0
 MAX_CLASSES = 64
-MAX_ODDS = 2.0**16  # the loser needs 16 bits to draw level, however far it was behind
+LEAST_WEIGHT = 2.0**-16  # a loser needs 16 bits to draw level, however far it was behind
 _PLACES = 256  # in the hash table from codes to classes; bytes never collide
 
 _HEAD = record(
     version=np.int64,  # changes whenever the states that callers hold become invalid
     n_classes=np.int64,
-    odds=np.float64,  # on the challenger
 )
 
 
 class Bank(NamedTuple):
     head: Records  # (1,)
     members: Codes  # the code of each class, and after MAX_CLASSES of them the hash table
-    layouts: Records  # one for each model, the champion first
+    layouts: Records  # one for each model
     values: Floats32
 
 
-def new_bank(estimates: Sequence[Estimate], codes: Codes, version: int, odds: float = 1.0) -> Bank:
-    """A bank of up to two models, in which class c + 1 is `codes[c]`."""
+def new_bank(
+    estimates: Sequence[Estimate], codes: Codes, weights: Sequence[float], version: int
+) -> Bank:
+    """A bank in which class c + 1 is `codes[c]`."""
     head = np.zeros(1, _HEAD)
-    head[0] = (version, len(codes) + 1, odds)
+    head[0] = (version, len(codes) + 1)
     members = np.zeros(MAX_CLASSES + _PLACES, np.int32)
     members[1 : len(codes) + 1] = codes
     for cls, place in enumerate(codes.tolist(), 1):
         while members[MAX_CLASSES + place % _PLACES] != REST:
             place += 1
         members[MAX_CLASSES + place % _PLACES] = cls
-    return Bank(head, members, *pack(estimates))
+    layouts, values = pack(estimates)
+    layouts["weight"] = weights
+    return Bank(head, members, layouts, values)
 
 
 def empty_bank() -> Bank:
-    return new_bank([], np.empty(0, np.int32), 0)
+    return new_bank([], np.empty(0, np.int32), [], 0)
 
 
 @inline
@@ -84,24 +87,27 @@ def predict(bank: Bank, state: Floats32, out: Floats) -> None:
         return
     for k in range(len(layouts)):
         weigh(layouts[k], values, state)
-    champion, challenger = layouts[0], layouts[len(layouts) - 1]
-    weight = bank.head[0].odds * champion.mass / challenger.mass
-    mixed, mass = champion.mixed, 0.0
-    for k in range(0, champion.span, WIDTH):
-        proba = fma(load(values, challenger.proba + k), weight, load(values, champion.proba + k))
-        store(values, mixed + k, proba)
+    mixed, mass = layouts[0].mixed, 0.0
+    for at in range(0, layouts[0].span, WIDTH):
+        proba = splat(0)
+        for k in range(len(layouts)):
+            model = layouts[k]
+            proba = fma(load(values, model.proba + at), model.weight / model.mass, proba)
+        store(values, mixed + at, proba)
         mass += exact_total(proba)
     scale = 1 / mass
-    for cls in range(champion.n_classes):
+    for cls in range(layouts[0].n_classes):
         out[np.uint64(cls)] = values[np.uint64(mixed + cls)] * scale
 
 
 @inline
 def learn(bank: Bank, state: Floats32, cls: int) -> None:
-    """Right after `predict` on this state: settle the odds, and filter the symbol."""
+    """Right after `predict` on this state: reweigh the models, and filter the symbol."""
     layouts, values = bank.layouts, bank.values
-    if len(layouts) == 2:
-        ratio = np.float64(values[layouts[1].proba + cls] * layouts[0].mass)
-        ratio /= values[layouts[0].proba + cls] * layouts[1].mass
-        bank.head[0].odds = min(max(bank.head[0].odds * ratio, 1 / MAX_ODDS), MAX_ODDS)
+    if len(layouts) > 1:
+        mixed = np.float64(values[layouts[0].mixed + cls])
+        for k in range(len(layouts)):
+            model = layouts[k]
+            posterior = model.weight * values[model.proba + cls] / (model.mass * mixed)
+            model.weight = max(posterior, LEAST_WEIGHT)
     advance(bank, state, cls)

@@ -35,7 +35,7 @@ class Settings(NamedTuple):
     iterations: int | None
     word_length: int | None
     rate: float
-    prior: float
+    prior: float | None
     seed: int
 
 
@@ -85,12 +85,18 @@ class Learner:
             self._sample.tail(_TRIAL_LENGTH)._replace(report=None),
         )
         trials = (
-            finish(clg.clg(brief, clg.random_start(brief, dim, rng), _TRIAL_ITERATIONS))
+            finish(
+                clg.clg(
+                    brief,
+                    clg.random_start(brief, dim, rng),
+                    clg.Options(_TRIAL_ITERATIONS, rate=None),
+                )
+            )
             for _ in range(_TRIALS)
         )
         first = min(trials, key=lambda fit: fit.bits).estimate
         iterations = iterations or clg.ITERATIONS
-        return finish(clg.clg(self._sample, first, iterations, clg.TOLERANCE, rate, prior))
+        return finish(clg.clg(self._sample, first, clg.Options(iterations, rate=rate, prior=prior)))
 
     def _by_es(self, method: str, dim: int) -> Fit:
         sample, tables, iterations = self._sample, self._tables, self._settings.iterations

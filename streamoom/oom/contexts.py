@@ -6,7 +6,6 @@ import numpy as np
 
 from streamoom.context.ukkonen import ABSENT, ROOT, Tree, child_of
 from streamoom.jit import Codes, Records, bulk_kernel, record
-from streamoom.state import State, checked_array, require
 
 MIN_COUNT = 5  # a rarer word's mean state is mostly noise
 NO_CONTEXT = 0  # for the two ends of the text, where the equations have no pair of states
@@ -21,17 +20,6 @@ class Contexts(NamedTuple):
     at: Codes  # (len(text) + 1,): the longest context that begins at each position
     parents: Codes
     depths: Codes  # the length of the shortest word that occurs just where this context does
-
-
-def restored_contexts(state: State, length: int) -> Contexts:
-    parents = checked_array(state["parents"], "the contexts", np.int32, (None,), 0)
-    size = len(parents)
-    require(EMPTY_WORD < size <= length + 2 and (parents <= np.arange(size)).all(), "a context")
-    return Contexts(
-        checked_array(state["at"], "a position's context", np.int32, (length + 1,), 0, size - 1),
-        parents,
-        checked_array(state["depths"], "a context's depth", np.int32, (size,), 0),
-    )
 
 
 def read_contexts(tree: Tree, codes: Codes, depth: int, most: int) -> Contexts:

@@ -11,8 +11,9 @@ from streamoom.oom.sample import Sample, codelength, finish
 from streamoom.state import State, checked_int, require
 
 BLOCK = 2048  # symbols between two looks
-_ALLOWANCE = 0.01  # bits a symbol that are put down to chance
-_ALARM_BITS = 50.0
+RARELY = 16 * BLOCK  # the same, for a model that trails far behind its peers
+_ALLOWANCE = 0.02  # bits a symbol that are put down to chance
+_ALARM_BITS = 120.0
 
 
 class Watch(NamedTuple):
@@ -36,7 +37,8 @@ class Watch(NamedTuple):
         lost = self.lost + (deficit - max(usual, 0) - _ALLOWANCE) * block.n_symbols
         if lost <= 0:
             return Watch(position, position, 0.0, (usual + deficit) / 2)
-        return Watch(position, self.onset, lost, usual)
+        onset = self.onset if self.lost else position - len(block.text)
+        return Watch(position, onset, lost, usual)
 
 
 def restored_watch(state: State) -> Watch:

@@ -22,8 +22,8 @@ def from_tables(sample: Sample, tables: Tables, characterizer: Floats) -> Work[E
     columns, duals = padded_rows(characterizer), padded_rows(equations.duals)
     dim = characterizer.shape[1]
     for block in sample.blocks(len(tables.counts), sample.symbol_cost(dim)):
-        pasts, symbols, futures, counts = (column[block] for column in tables[2:])
-        equations.add(symbols, columns, futures, duals, pasts, counts)
+        pasts, futures, counts = tables.pasts[block], tables.futures[block], tables.counts[block]
+        equations.add(tables.symbols[block], columns, futures, duals, pasts, counts)
         yield len(counts) * sample.symbol_cost(dim)
     yield 4 * sample.model_cost(dim) + tables.pairs.size * (8 + dim) // 16
     return equations.solve()

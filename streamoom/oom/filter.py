@@ -51,6 +51,7 @@ LAYOUT = record(
     moved=np.int64,  # (width,): scratch for `move`
     negative=np.float32,  # written by `weigh`: how much probability was below zero
     mass=np.float32,  # written by `weigh`: the sum of `proba`
+    weight=np.float64,  # among the models of a bank
 )
 
 
@@ -74,7 +75,7 @@ def pack(estimates: Sequence[Estimate]) -> Filters:
             starts.append(size)
             size += math.prod(shape)
         placed += zip(starts, shapes, _parts(estimate), strict=False)
-        layouts[k] = (n, span, width, columns, not estimate.is_mealy, state, *starts, 0, 1)
+        layouts[k] = (n, span, width, columns, not estimate.is_mealy, state, *starts, 0, 1, 1)
         state += width
     values = aligned_zeros((size,), np.float32)
     for start, shape, part in placed:

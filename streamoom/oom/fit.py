@@ -2,7 +2,7 @@
 
 import math
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from itertools import islice
 
 import numpy as np
@@ -32,7 +32,7 @@ def fit_oom(
     iterations: int | None = None,
     word_length: int | None = None,
     rate: float = clg.RATE,
-    prior: float = clg.PRIOR,
+    prior: float | None = None,
     seed: int = 0,
     progress: bool | Callable[[int, int, float], object] = False,
 ) -> OOM:
@@ -58,7 +58,8 @@ def fit_oom(
     word_length
         The paper's k: the length of the words in the count tables. By default it suits the data.
     rate, prior, seed
-        For `clg`: the learning rate, the pseudo-counts in each column, and the random start.
+        For `clg`: the learning rate, the pseudo-counts in each column (by default, to suit the
+        model's size), and the random start.
     progress
         `True` prints a line for each iteration to standard error. A function is called with the
         dimension, the iteration and its bits a symbol. The result keeps these as `training_bits`.
@@ -77,7 +78,8 @@ def fit_oom(
     dim = None if dim is None else whole_number("dim", dim, 1, checks.MAX_DIM)
     if iterations is not None:
         iterations = whole_number("iterations", iterations, 1, _MAX_ITERATIONS)
-    rate, prior = number("rate", rate, 0.01, 2), number("prior", prior, 0, 1e9)
+    rate = number("rate", rate, 0.01, 2)
+    prior = None if prior is None else number("prior", prior, 0, 1e9)
     seed, report = whole_number("seed", seed, 0, 2**64), _reporter(progress)
     codes, known = _encoded(symbols, alphabet)
     n = len(known)
@@ -100,9 +102,9 @@ def _encoded(
     symbols: Iterable[Symbol], alphabet: Sequence[Symbol] | None
 ) -> tuple[Codes, list[Symbol]]:
     given = checks.alphabet(alphabet)
-    if hasattr(symbols, "__next__"):
+    if isinstance(symbols, Iterator):
         symbols = list(islice(symbols, MAX_SYMBOLS + 1))  # it may never end
-    if hasattr(symbols, "__len__") and len(symbols) > MAX_SYMBOLS:
+    if isinstance(symbols, Sized) and len(symbols) > MAX_SYMBOLS:
         raise ValueError(f"fit_oom takes at most {MAX_SYMBOLS:,} symbols: use an OOMPredictor")
     known = list(given)
     codes = encode(symbols, {symbol: code for code, symbol in enumerate(known)}, known)
@@ -129,7 +131,7 @@ def _starts(lengths: Iterable[int], n_symbols: int) -> Codes:
         raise ValueError(f"lengths cannot be negative, as {sizes.min()} is")
     if (total := sum(sizes.tolist())) != n_symbols:
         raise ValueError(f"lengths sum to {total:,}, and there are {n_symbols:,} symbols")
-    return (np.cumsum(sizes) - sizes)[sizes > 0].astype(np.int32)
+    return np.asarray((np.cumsum(sizes) - sizes)[sizes > 0], np.int32)
 
 
 def _reporter(progress: bool | Report) -> Report | None:

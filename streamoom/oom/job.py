@@ -1,23 +1,52 @@
-"""One re-estimation on a live stream: warm starts and their rivals, within a budget."""
+"""One re-estimation on a live stream.
+
+A stream has up to three lines of estimates: by ES, by CLG, and by CLG tied to an HMM's form. A job
+ranks them on the symbols that none has seen, and refines the leader from where it stands. While
+its budget lasts it then searches, in each line whose turn has come, for a better local optimum or
+dimension. A search is not repeated until the stream is much longer.
+"""
 
 import math
+from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
 
 from streamoom.oom import clg, es
 from streamoom.oom.contexts import Contexts
-from streamoom.oom.estimate import Estimate
+from streamoom.oom.estimate import Estimate, restored_estimate
+from streamoom.oom.products import UNROLLED, padded
 from streamoom.oom.sample import Fit, Sample, Work, codelength
-from streamoom.oom.tables import count_tables, spectral_characterizer, word_length
+from streamoom.oom.tables import Tables, count_tables, spectral_characterizer, word_length
+from streamoom.state import State, checked_int, require
 
-MEALY, LINEAR = "mealy", "linear"  # the two lines of estimates: by CLG and by ES
-ES_ITERATIONS = 2
-_SLICE = 3_000_000  # nominal nanoseconds
-_FEWEST_ITERATIONS = 4
-_MOST_ITERATIONS = 60
-_SETTLED_BITS = 0.5  # CLG stops when an iteration saves less than this on the whole window
-_FAILED_RIVALS = 2
+MEALY, HMM, ES = LINES = ("mealy", "hmm", "es")
+
+_SLICE = 6_000_000  # nominal nanoseconds
+_FADING = 0.4  # of a line's lag, from one job to the next
+_CLOSE_LAG = 30.0  # bits: a line within them is refined in every job
+_PATIENCE = 1.8  # how many times longer the stream must be before a line searches again
+_LEAST_GAIN = 1.0  # bits that a rival must save
+_FIRST_DIM = 8
+_DIM_GROWTH = 1.3
+_REFINING = clg.Options(iterations=8, settled_bits=0.5, rate=None)
+_SEARCHING = clg.Options(iterations=40, settled_bits=0.3, rate=None)
+_ES_ITERATIONS = 2
+
+
+class Line(NamedTuple):
+    estimate: Estimate  # the latest
+    lag: float  # the bits that the line has lately lost to the best one, on unseen symbols
+    searched: int  # the stream's age at its last search
+
+    def export(self) -> State:
+        return {**self.estimate.export(), "lag": self.lag, "searched": self.searched}
+
+
+def restored_line(state: State, n_classes: int, max_dim: int) -> Line:
+    lag, searched = state["lag"], checked_int(state["searched"], "an OOM's age")
+    require(type(lag) is float and 0 <= lag < math.inf, "an OOM's record")
+    return Line(restored_estimate(state, n_classes, max_dim), lag, searched)
 
 
 class Plan(NamedTuple):
@@ -26,27 +55,35 @@ class Plan(NamedTuple):
     sample: Sample
     es_sample: Sample  # its last part
     contexts: Contexts | None  # of that part, for suffix-tree ES
-    methods: tuple[str, ...]
-    warm: dict[str, Estimate]
+    lines: dict[str, Line]
+    due: tuple[str, ...]  # the lines to work on
     min_dim: int
     max_dim: int
+    n_unseen: int  # positions at the sample's end
+    age: int  # positions since the stream began or last changed
     budget: int
-    seed: int
 
 
-def larger(dim: int) -> int:
-    return dim + 1 + dim // 4
+def due_lines(names: Collection[str], lines: dict[str, Line], age: int) -> tuple[str, ...]:
+    return tuple(
+        name
+        for name in names
+        if name not in lines
+        or lines[name].lag < _CLOSE_LAG
+        or age >= _PATIENCE * lines[name].searched
+    )
 
 
 class Job:
-    """Ends with `estimates`: the best of each line, the best of all first. Empty if it failed."""
+    """Ends by setting `lines`: the leader first, or empty if the job failed."""
 
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
-        self.estimates: dict[str, Estimate] | None = None
+        self.lines: dict[str, Line] | None = None
         self.n_slices = self._spent = 0
-        self._rng = np.random.default_rng(plan.seed)
+        self._rng = np.random.default_rng([plan.age, int(plan.sample.text[-64:].sum())])
         self._steps = self._all_steps()
+        self._tables: Tables | None = None
 
     def take_slice(self) -> int:
         """Returns its cost."""
@@ -54,82 +91,106 @@ class Job:
         self.n_slices += 1
         try:
             with np.errstate(all="ignore"):
-                while self.estimates is None and self._spent - before < _SLICE:
+                while self.lines is None and self._spent - before < _SLICE:
                     self._spent += next(self._steps)
         except StopIteration as end:
-            self.estimates = end.value or {}
+            self.lines = end.value or {}
         except (ArithmeticError, MemoryError, ValueError):  # LinAlgError is a ValueError
-            self.estimates = {}
+            self.lines = {}
         return self._spent - before
 
-    def _all_steps(self) -> Work[dict[str, Estimate]]:
-        fits = {}
-        for method in self.plan.methods:
-            fit = yield from (self._by_clg() if method == "clg" else self._by_es())
-            if fit.estimate.is_sound and math.isfinite(fit.bits):
-                fits[MEALY if method == "clg" else LINEAR] = fit
-        ranked = sorted(fits, key=lambda line: self._expected_bits(fits[line]))
-        return {line: fits[line].estimate for line in ranked}
+    def _all_steps(self) -> Work[dict[str, Line]]:
+        plan, lines, fits = self.plan, (yield from self._ranked()), {}
+        for name, line in lines.items():
+            if not fits or (line.lag < _CLOSE_LAG and name in plan.due and self._has_credit):
+                fits[name] = yield from self._improved(name, line.estimate, _REFINING)
+        searched = {name: lines[name].searched if name in lines else 0 for name in plan.due}
+        # ES is the cheapest, and then the line that has waited longest.
+        queue = sorted(searched, key=lambda name: (name != ES, searched[name]))
+        queue = [name for name in queue if plan.age >= _PATIENCE * searched[name]]
+        while queue and (self._has_credit or not fits):
+            name = queue.pop(0)
+            rival = yield from self._rival(name, lines, fits)
+            won = name not in fits or self._saving(name, rival, fits[name]) > _LEAST_GAIN
+            if won:
+                fits[name] = rival
+            if won and name == next(iter(lines), None):
+                queue.append(name)  # the leader follows a success with another search
+            else:
+                searched[name] = plan.age
+        for name, fit in fits.items():
+            if name == ES:
+                fit = yield from es.with_best_floor(fit, plan.es_sample)
+            if fit.estimate.is_sound:
+                # Little of a stale line's record is the new estimate's fault.
+                lag = min(lines[name].lag, _CLOSE_LAG / 2) if name in lines else 0.0
+                lines[name] = Line(fit.estimate, lag, searched.get(name, 0))
+        return lines
 
-    def _expected_bits(self, fit: Fit, sample: Sample | None = None) -> float:
-        """On new symbols, by Akaike's criterion."""
-        n_symbols = (sample or self.plan.sample).n_symbols
-        return fit.bits + fit.n_parameters / (n_symbols * math.log(2))
+    @property
+    def _has_credit(self) -> bool:
+        return self._spent < self.plan.budget
+
+    def _saving(self, name: str, fit: Fit, other: Fit) -> float:
+        """The bits that `fit` would save on as many new symbols, by Akaike's criterion."""
+        n_symbols = (self.plan.es_sample if name == ES else self.plan.sample).n_symbols
+        return (other.bits - fit.bits) * n_symbols + (
+            other.n_parameters - fit.n_parameters
+        ) / math.log(2)
+
+    def _ranked(self) -> Work[dict[str, Line]]:
+        lines, unseen = self.plan.lines, self.plan.sample.tail(self.plan.n_unseen)
+        lags = dict.fromkeys(lines, 0.0)
+        for name, line in lines.items() if len(lines) > 1 else ():
+            bits = yield from codelength(line.estimate, unseen)
+            lags[name] = _FADING * line.lag + bits * unseen.n_symbols
+        ranking = sorted(lags, key=lags.__getitem__)
+        return {name: lines[name]._replace(lag=lags[name] - lags[ranking[0]]) for name in ranking}
 
     def _within_limits(self, dim: int) -> int:
         return min(max(dim, self.plan.min_dim), self.plan.max_dim)
 
-    def _affordable(self, dim: int, share: float) -> int:
-        """Iterations of CLG, for that share of what is left."""
-        left = share * (self.plan.budget - self._spent)
-        return min(int(left / self.plan.sample.pass_cost(dim)), _MOST_ITERATIONS)
+    def _rival(self, name: str, lines: dict[str, Line], fits: dict[str, Fit]) -> Work[Fit]:
+        """A larger model where the limits allow, by splitting states or from scratch."""
+        latest = fits.get(name) or lines.get(name)
+        current = latest.estimate if latest else None
+        if name == ES:
+            return self._spectral_rival(current.dim if current else 0)
+        leader = next(iter(lines), ES)
+        if name not in fits and leader != ES:
+            # A line far behind takes over the leader's states, and ties or unties them.
+            return self._improved(name, fits[leader].estimate, _SEARCHING)
+        larger = padded(math.ceil(_DIM_GROWTH * current.dim), UNROLLED) if current else _FIRST_DIM
+        dim, rng = self._within_limits(larger), self._rng
+        if current and dim > current.dim and rng.random() < 0.5:
+            return self._improved(name, clg.split(current, dim, rng), _SEARCHING)
+        return self._improved(name, clg.random_start(self.plan.sample, dim, rng), _SEARCHING)
 
-    def _by_clg(self) -> Work[Fit]:
-        sample, rng = self.plan.sample, self._rng
-        first = self.plan.warm.get(MEALY) or clg.random_start(sample, self._within_limits(2), rng)
-        best = yield from self._improved(first, share=0.3)
-        failures, attempt = 0, self.plan.seed
-        while failures < _FAILED_RIVALS:
-            dim = self._within_limits(larger(best.estimate.dim))
-            if self._affordable(dim, 1) < 2 * _FEWEST_ITERATIONS:
-                break
-            attempt += 1
-            if attempt % 2 and dim > best.estimate.dim:
-                first = clg.split(best.estimate, dim, rng)
-            else:
-                first = clg.random_start(sample, dim, rng)
-            rival = yield from self._improved(first, share=1)
-            if self._expected_bits(rival) < self._expected_bits(best):
-                best = rival
-            else:
-                failures += 1
-        return best
-
-    def _improved(self, first: Estimate, share: float) -> Work[Fit]:
-        sample = self.plan.sample
-        iterations = max(_FEWEST_ITERATIONS, self._affordable(first.dim, share))
-        return clg.clg(sample, first, iterations, _SETTLED_BITS / sample.n_symbols)
-
-    def _by_es(self) -> Work[Fit]:
-        plan, warm = self.plan, self.plan.warm.get(LINEAR)
-        sample = plan.es_sample
-        reach = self._within_limits(larger(larger(warm.dim)) if warm else 4)
-        tables = yield from count_tables(sample, word_length(sample, reach))
+    def _spectral_rival(self, dim: int) -> Work[Fit]:
+        """In the dimension that the count tables show, or in one above the current."""
+        sample, tables = self.plan.es_sample, (yield from self._counted())
+        reach = self._within_limits(max(2 * dim, _FIRST_DIM))
         characterizer, evident = yield from spectral_characterizer(tables, reach)
-        dims = {evident, larger(warm.dim if warm else evident)}
-        firsts = [warm] if warm else []
-        for dim in sorted(set(map(self._within_limits, dims))):
-            firsts.append((yield from es.from_tables(sample, tables, characterizer[:, :dim])))
-        fits = []
-        for first in firsts:
-            if plan.contexts is None:
-                work = es.poor_man(sample, tables, first, ES_ITERATIONS)
-            else:
-                depths = (int(plan.contexts.depths.max()),)
-                work = es.suffix_tree(sample, plan.contexts, first, ES_ITERATIONS, depths)
-            fits.append((yield from work))
-        best = min(fits, key=lambda fit: self._expected_bits(fit, sample))
-        best = yield from es.with_best_floor(best, sample)
-        if len(plan.methods) > 1 and sample.n_symbols < plan.sample.n_symbols:
-            best = best._replace(bits=(yield from codelength(best.estimate, plan.sample)))
-        return best
+        fits, current = [], dim or evident
+        for size in sorted(set(map(self._within_limits, (evident, current + 1 + current // 4)))):
+            first = yield from es.from_tables(sample, tables, characterizer[:, :size])
+            fits.append((yield from self._improved(ES, first, _SEARCHING)))
+        return max(fits, key=lambda fit: self._saving(ES, fit, fits[0]))
+
+    def _improved(self, name: str, first: Estimate, options: clg.Options) -> Work[Fit]:
+        sample, tail, contexts = self.plan[:3]
+        if name != ES:
+            return (yield from clg.clg(sample, first, options._replace(tied=name == HMM)))
+        if contexts is None:
+            return (
+                yield from es.poor_man(tail, (yield from self._counted()), first, _ES_ITERATIONS)
+            )
+        depths = (int(contexts.depths.max()),)
+        return (yield from es.suffix_tree(tail, contexts, first, _ES_ITERATIONS, depths))
+
+    def _counted(self) -> Work[Tables]:
+        if self._tables is None:
+            sample, line = self.plan.es_sample, self.plan.lines.get(ES)
+            dim = self._within_limits(line.estimate.dim if line else 1)
+            self._tables = yield from count_tables(sample, word_length(sample, dim))
+        return self._tables

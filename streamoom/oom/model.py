@@ -74,7 +74,8 @@ class OOM(Persistent):
         self._alphabet = checks.alphabet(alphabet, len(estimate.operators))
         self._codes = {symbol: code for code, symbol in enumerate(self._alphabet)}
         self._history = tuple(history)
-        self._estimate = Estimate(*map(_frozen, estimate[:3]), float(estimate.floor))  # type: ignore[call-arg]
+        operators, start, typical = map(_frozen, estimate[:3])
+        self._estimate = Estimate(operators, start, typical, float(estimate.floor))
 
     @classmethod
     def from_estimate(
@@ -151,7 +152,7 @@ class OOM(Persistent):
         codes, state = self._encode(word), self.start.copy()
         if self.floor > 0 and len(codes):
             state = self._scaled[1] @ self._filter(codes)[1][: self.dim]
-            return state / state.sum()
+            return np.asarray(state / state.sum())
         for position, code in enumerate(codes):
             state = self.operators[code] @ state
             if not state.sum() > NEGLIGIBLE:
@@ -188,7 +189,7 @@ class OOM(Persistent):
     def transform(self, rho: ArrayLike) -> "OOM":
         """The equivalent model with states `rho @ w`. Each column of `rho` must sum to 1."""
         matrix = checks.transformation(rho, self.dim)
-        estimate = self._estimate.transformed(matrix, np.linalg.inv(matrix))
+        estimate = self._estimate.transformed(matrix, np.linalg.inv(matrix).astype(float))
         return self.from_estimate(estimate, self._alphabet)
 
     def is_equivalent(self, other: "OOM", tolerance: float = 1e-7) -> bool:

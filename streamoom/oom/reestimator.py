@@ -1,8 +1,7 @@
 """Keeps a bank of OOMs up to date with a live stream, a slice of work at a time.
 
-Each symbol earns some credit: much while the bank predicts as well as its peers in the mixture,
-and little while it trails. When the window of text has grown enough and the credit suffices, a job
-re-estimates from it. The job's best estimate then challenges the champion in the bank.
+When the schedule allows, a job re-estimates from a window of the text. Its estimates then
+challenge the champion in the bank.
 """
 
 from collections.abc import Sequence
@@ -12,39 +11,28 @@ import numpy as np
 from streamoom.arrays import nbytes
 from streamoom.context.ukkonen import Tree
 from streamoom.jit import Codes
-from streamoom.oom import drift
-from streamoom.oom.bank import MAX_ODDS, empty_bank, new_bank
+from streamoom.oom import drift, stored
+from streamoom.oom.bank import empty_bank, new_bank
 from streamoom.oom.checks import MAX_DIM
 from streamoom.oom.classes import classified, frequent_codes, reclassified
-from streamoom.oom.contexts import Contexts, read_contexts, restored_contexts
-from streamoom.oom.estimate import Estimate, restored_estimate
-from streamoom.oom.filter import N_MARKS
-from streamoom.oom.job import LINEAR, MEALY, Job, Plan
+from streamoom.oom.contexts import Contexts, read_contexts
+from streamoom.oom.estimate import Estimate
+from streamoom.oom.job import ES, HMM, LINES, MEALY, Job, Line, Plan, due_lines
 from streamoom.oom.limits import MIN_BYTES, Limits, model_bytes
 from streamoom.oom.model import OOM, OTHER
 from streamoom.oom.products import padded
 from streamoom.oom.sample import Sample, sample_of
+from streamoom.oom.schedule import LATER, MIN_WINDOW, Schedule, restored_schedule
 from streamoom.oom.tables import word_length
 from streamoom.parameters import choice, whole_number
-from streamoom.state import State, checked_array, checked_int, require
+from streamoom.state import State, checked_int
 from streamoom.symbols import Symbol
 
-METHODS = ("suffix_tree", "poor_man", "clg", "auto")
-_USUAL_MAX_DIM = 32  # two such states for each open key take 256 bytes
+METHODS = {"suffix_tree": (ES,), "poor_man": (ES,), "clg": (MEALY, HMM), "auto": LINES}
+_USUAL_MAX_DIM = 32  # room for two such states takes 256 bytes for each open key
 _GAP = 256  # symbols between two slices
-_MIN_WINDOW = 200
-_NEW_SHARE = 0.2  # of the window, since the last job
-_ES_PERIOD = 4  # jobs between two tries of ES while CLG leads
-
-# Credit, in nominal nanoseconds.
-_FIRST_CREDIT = 2_000_000
-_MAX_CREDIT = 1_000_000_000
-_LEAST_RATE, _FULL_RATE = 40, 4000  # a symbol
-_HALVING_SHORTFALL = 0.01  # bits a symbol
-_LEAST_JOB = 500  # for each symbol of the window
-
-_NO_CODE = 2**31 - 1
-_COUNTERS = ("due", "_clock", "_since", "_last_job", "_n_jobs", "_stale_until", "_stale_from")
+# A challenger's weight beside the champion's halves with each so many bits of its line's lag.
+_HALVING_LAG, _LEAST_CHALLENGE = 4.0, 0.02
 
 
 class Reestimator:
@@ -60,15 +48,9 @@ class Reestimator:
         self.due = _GAP
         self._members = self._job_members = np.empty(0, np.int32)
         self._models: list[Estimate] = []  # those in the bank
-        self._warm: dict[str, Estimate] = {}
+        self._lines: dict[str, Line] = {}
         self._job: Job | None = None
-        self._watch = drift.Watch()
-        self._credit = _FIRST_CREDIT
-        self._clock = self._n_jobs = 0
-        # Positions in the tree's text: where the stream last changed, and the last job began.
-        self._since = self._last_job = 0
-        # Before this position, the codes from this one up belong to forgotten symbols.
-        self._stale_until, self._stale_from = 0, _NO_CODE
+        self._schedule, self._watch = Schedule(), drift.Watch()
 
     @property
     def dim(self) -> int:
@@ -76,24 +58,18 @@ class Reestimator:
 
     @property
     def nbytes(self) -> int:
+        """With a job pending, this includes the most that it can need."""
         if self._job is None:
-            held = (*self._models, *self._warm.values())
+            held = (*self._models, *(line.estimate for line in self._lines.values()))
             return nbytes(self.bank) + sum(estimate.operators.nbytes for estimate in held)
-        plan = self._job.plan
-        models = max(
-            model_bytes(n, self._limits.dim(n)) for n in (plan.sample.n_classes, self._n_classes)
-        )
-        return (
-            models + plan.sample.text.nbytes + nbytes(plan.contexts or ()) + 3 * plan.sample.scratch
-        )
+        sample, contexts = self._job.plan.sample, self._job.plan.contexts
+        sizes = (sample.n_classes, len(self._members) + 1)
+        models = max(model_bytes(n, self._limits.dim(n)) for n in sizes)
+        return models + sample.text.nbytes + nbytes(contexts or ()) + 3 * sample.scratch
 
     @property
     def _champion(self) -> Estimate:
-        return self._models[-1 if self.bank.head[0]["odds"] > 1 else 0]
-
-    @property
-    def _n_classes(self) -> int:
-        return len(self._members) + 1
+        return self._models[self.bank.layouts["weight"].argmax()]
 
     def oom(self, symbols: Sequence[Symbol]) -> OOM | None:
         """The champion. Its last symbol, `OTHER`, stands for all that have no operator."""
@@ -105,179 +81,144 @@ class Reestimator:
 
     def work(self, tree: Tree, clock: int, appended: int, shortfall: float) -> None:
         """One slice. `shortfall` is the bits a symbol by which the bank trails its best peer."""
-        trailing = max(shortfall, 0) / _HALVING_SHORTFALL
-        rate = max(_LEAST_RATE, _FULL_RATE / (1 + trailing * trailing))
-        self._credit = min(_MAX_CREDIT, self._credit + int(rate * max(clock - self._clock, 0)))
-        self._clock = clock
-        self._stale_until = min(self._stale_until, appended)
-        text = tree.text[: tree.progress[0]["length"]]
+        schedule, text = self._schedule, tree.text[: tree.progress[0]["length"]]
+        schedule.since = min(schedule.since, appended)
+        schedule.earn(clock, shortfall)
+        if schedule.is_far_behind and len(self._models) > 1:
+            self._keep_champion(self._members)  # challengers would not pay for their time
         self._look_for_change(text, appended)
-        length = max(0, min(len(text), self._limits.window, appended - self._since))
-        if self._job is None and self._is_time(length, appended):
-            self._begin(tree, self._window(text, length, appended))
-            self._last_job = appended
+        available = min(len(text), self._limits.window)
+        if self._job is None and (length := schedule.window(available, appended)):
+            self._begin(tree, text[-length:], appended)
         if self._job is not None:
-            self._credit -= self._job.take_slice()
-            if self._job.estimates is not None:
+            schedule.credit -= self._job.take_slice()
+            if self._job.lines is not None:
                 self._end(self._job)
-        self.due = clock + (_GAP if self._job else min(max(_GAP, length // 8), drift.BLOCK))
+        idle = min(max(_GAP, (appended - schedule.since) // 16), drift.BLOCK)
+        self.due = clock + (_GAP if self._job else idle)
 
     def forget_codes(self, limit: int) -> None:
-        """Codes from `limit` up no longer exist."""
-        self._stale_until, self._stale_from = 2**62, min(limit, self._stale_from)
-        if (self._job_members >= limit).any():
-            self._job = None
+        """Codes from `limit` up no longer exist. Later jobs use only text that is still to come."""
+        self._job, self._schedule.since = None, LATER
         if (self._members >= limit).any():
-            self._adopt(self._members[self._members < limit], self._models)
-
-    def _window(self, text: Codes, length: int, appended: int) -> Codes:
-        window = text[len(text) - length :]
-        if (stale := length - (appended - self._stale_until)) > 0:
-            window = window.copy()
-            window[:stale][window[:stale] >= self._stale_from] = _NO_CODE
-        return window
+            self._keep_champion(self._members[self._members < limit])
 
     def _sample(self, window: Codes, members: Codes) -> Sample:
         return sample_of(classified(window, members), len(members) + 1, self._limits.scratch)
 
     def _look_for_change(self, text: Codes, appended: int) -> None:
-        length = min(len(text), drift.BLOCK, self._limits.window)
-        if (
-            not self._models
-            or length < _MIN_WINDOW
-            or appended - self._watch.position < drift.BLOCK
-        ):
+        schedule, watch = self._schedule, self._watch
+        block = text[-min(drift.BLOCK, self._limits.window) :]
+        period = drift.RARELY if schedule.is_far_behind else drift.BLOCK
+        if not self._models or len(block) < MIN_WINDOW or appended - watch.position < period:
             return
-        if self._credit < _LEAST_JOB * 4 * length:
-            return
-        block = self._sample(self._window(text, length, appended), self._members)
-        self._watch = self._watch.after(self._champion, block, appended)
-        self._credit -= 2 * block.pass_cost(self.dim)
-        if self._watch.alarmed:
-            self._since = max(self._since, (self._watch.onset + appended) // 2)
-            self._watch, self._job, self._warm = drift.Watch(appended, appended), None, {}
-            self._last_job = 0
+        sample = self._sample(block, self._members)
+        self._watch = watch = watch.after(self._champion, sample, appended)
+        schedule.credit -= 2 * sample.pass_cost(self.dim)
+        if watch.alarmed:
+            # The change lies in the first block that lost, so leave half of that out.
+            schedule.start_anew(watch.onset + len(block) // 2)
+            self._watch, self._job, self._lines = drift.Watch(appended, appended), None, {}
 
-    def _is_time(self, length: int, appended: int) -> bool:
-        grown = appended - self._last_job >= _NEW_SHARE * length
-        return length >= _MIN_WINDOW and grown and self._credit >= _LEAST_JOB * length
-
-    def _methods(self) -> tuple[str, ...]:
-        if self._method != "auto":
-            return (self._method,)
-        leads = bool(self._models) and not self._champion.is_mealy
-        return ("suffix_tree", "clg") if leads or self._n_jobs % _ES_PERIOD == 3 else ("clg",)
-
-    def _begin(self, tree: Tree, window: Codes) -> None:
+    def _begin(self, tree: Tree, window: Codes, appended: int) -> None:
+        schedule, contexts = self._schedule, None
         members = frequent_codes(window, self._limits.n_classes - 1)
-        members = members[members != _NO_CODE]
-        sample, methods, contexts = self._sample(window, members), self._methods(), None
-        if "suffix_tree" in methods:
+        sample, age = self._sample(window, members), appended - schedule.since
+        due = due_lines(METHODS[self._method], self._lines, age)
+        if ES in due and self._method != "poor_man":
             tail = sample.tail(self._limits.es_window)
             most = sample.scratch // (32 * (self._limits.dim(sample.n_classes) + 1))
             depth = word_length(tail, max(self._min_dim, self.dim))
             contexts = read_contexts(tree, window[-len(tail.text) :], depth, most)
-            self._credit -= 10 * depth * len(tail.text)
-        self._credit -= 8 * len(window)
-        self._n_jobs += 1
-        self._plan(members, sample, contexts, methods, max(self._credit, 0))
+            schedule.credit -= 10 * depth * len(tail.text)
+        schedule.credit -= 8 * len(window) + 4 * sample.model_cost(self.dim)
+        numbers = max(1, appended - schedule.last_job), age, schedule.budget
+        self._plan(members, sample, contexts, due, numbers)
+        schedule.last_job = appended
 
     def _plan(
         self,
         members: Codes,
         sample: Sample,
         contexts: Contexts | None,
-        methods: tuple[str, ...],
-        budget: int,
+        due: tuple[str, ...],
+        numbers: tuple[int, int, int],
     ) -> Job:
-        dims = self._min_dim, self._limits.dim(sample.n_classes)
-        warm = {
-            line: reclassified(estimate, self._members, members)
-            for line, estimate in self._warm.items()
-            if estimate.dim <= dims[1]
+        max_dim, tail = self._limits.dim(sample.n_classes), sample.tail(self._limits.es_window)
+        lines = {
+            k: line for k, line in self._lines_over(members).items() if line.estimate.dim <= max_dim
         }
-        tail = sample.tail(self._limits.es_window)
-        plan = Plan(sample, tail, contexts, methods, warm, *dims, budget, self._n_jobs)
-        self._job, self._job_members = Job(plan), members
+        self._job = Job(Plan(sample, tail, contexts, lines, due, self._min_dim, max_dim, *numbers))
+        self._job_members = members
         return self._job
 
-    def _end(self, job: Job) -> None:
-        self._job = None
-        if job.estimates:
-            champions = [self._champion] if 0 < self.dim <= job.plan.max_dim else []
-            self._warm = {}
-            self._adopt(self._job_members, champions, next(iter(job.estimates.values())))
-            self._warm = job.plan.warm | job.estimates
+    def _lines_over(self, members: Codes) -> dict[str, Line]:
+        return {
+            name: line._replace(estimate=reclassified(line.estimate, self._members, members))
+            for name, line in self._lines.items()
+        }
 
-    def _adopt(self, members: Codes, kept: list[Estimate], *new: Estimate) -> None:
-        self._models = [*(reclassified(old, self._members, members) for old in kept), *new]
-        self._warm = {k: reclassified(old, self._members, members) for k, old in self._warm.items()}
-        self._members = members
-        self.bank = new_bank(self._models, members, int(self.bank.head[0]["version"]) + 1)
+    def _end(self, job: Job) -> None:
+        """The new estimates join the champion in the bank, as far as a state has room."""
+        self._job, old = None, job.plan.lines
+        new = [
+            line
+            for name, line in (job.lines or {}).items()
+            if name not in old or line.estimate is not old[name].estimate
+        ]
+        if not job.lines or not new:
+            return
+        models, weights = [], []
+        if 0 < self.dim <= job.plan.max_dim:
+            models, weights = (
+                [reclassified(self._champion, self._members, self._job_members)],
+                [1.0],
+            )
+        for estimate, lag, _ in new:
+            if sum(padded(model.dim) for model in (*models, estimate)) <= self.state_width:
+                models.append(estimate)
+                weights.append(max(2 ** (-lag / _HALVING_LAG), _LEAST_CHALLENGE))
+        self._lines = job.lines
+        self._install(models, self._job_members, [weight / sum(weights) for weight in weights])
+
+    def _keep_champion(self, members: Codes) -> None:
+        self._lines = self._lines_over(members)
+        self._install([reclassified(self._champion, self._members, members)], members, [1.0])
+
+    def _install(self, models: list[Estimate], members: Codes, weights: list[float]) -> None:
+        self._models, self._members = models, members
+        self.bank = new_bank(models, members, weights, int(self.bank.head[0]["version"]) + 1)
 
     def export(self) -> State:
-        """The models last. `schedule` and `job` serve only to go on bit for bit."""
-        version, _, odds = self.bank.head.item(0)
-        schedule = {name.lstrip("_"): int(getattr(self, name)) for name in _COUNTERS}
+        """`members`, `models` and `weights` last. The rest serves only to go on bit for bit."""
+        job = self._job and {"members": self._job_members.copy(), **stored.export_job(self._job)}
         return {
             "members": self._members.copy(),
             "models": [estimate.export() for estimate in self._models],
-            "warm": {line: estimate.export() for line, estimate in self._warm.items()},
-            "version": version,
-            "odds": odds,
-            "schedule": {**schedule, "credit": self._credit, "watch": self._watch._asdict()},
-            "job": self._job and self._export_job(self._job),
-        }
-
-    def _export_job(self, job: Job) -> State:
-        contexts = job.plan.contexts
-        return {
-            "members": self._job_members.copy(),
-            "text": job.plan.sample.text.astype(np.uint8),
-            "contexts": contexts and {k: array.copy() for k, array in contexts._asdict().items()},
-            "methods": list(job.plan.methods),
-            "budget": job.plan.budget,
-            "slices": job.n_slices,
+            "weights": self.bank.layouts["weight"].copy(),
+            "version": int(self.bank.head[0]["version"]),
+            "due": int(self.due),
+            "lines": [{"name": name, **line.export()} for name, line in self._lines.items()],
+            "schedule": self._schedule.export(),
+            "watch": self._watch._asdict(),
+            "job": job,
         }
 
     def restore(self, state: State, n_codes: int) -> None:
         """Take over an exported state. A pending job redoes the slices that it had taken."""
-        self._members = self._restored_members(state["members"], n_codes)
-        shape = self._n_classes, self._limits.dim(self._n_classes)
-        require(len(state["models"]) <= 2 and set(state["warm"]) <= {MEALY, LINEAR}, "the OOMs")
-        require(state["models"] or self._n_classes == 1, "the OOM's classes")
-        self._models = [restored_estimate(each, *shape) for each in state["models"]]
-        self._warm = {line: restored_estimate(each, *shape) for line, each in state["warm"].items()}
-        odds, schedule = state["odds"], state["schedule"]
-        require(type(odds) is float and 1 / MAX_ODDS <= odds <= MAX_ODDS, "the OOMs' odds")
+        self._members = stored.members(state["members"], n_codes, self._limits)
+        n, names = len(self._members) + 1, METHODS[self._method]
+        self._models, weights = stored.models(state, n, self._limits, self.state_width)
         version = checked_int(state["version"], "the OOMs' version")
-        self.bank = new_bank(self._models, self._members, version, odds)
-        for name in _COUNTERS:
-            setattr(self, name, checked_int(schedule[name.lstrip("_")], "the OOM's schedule"))
-        self._credit = checked_int(schedule["credit"], "the OOM's credit", -(2**62), _MAX_CREDIT)
-        self._watch = drift.restored_watch(schedule["watch"])
-        self._job = None
-        if state["job"] is not None:
-            self._restore_job(state["job"], n_codes)
-
-    def _restored_members(self, value: object, n_codes: int) -> Codes:
-        members = checked_array(value, "the OOM's classes", np.int32, (None,), 0, n_codes - 1)
-        fits = len(members) < self._limits.n_classes
-        require(fits and (np.diff(members) > 0).all(), "the OOM's classes")
-        return members
-
-    def _restore_job(self, state: State, n_codes: int) -> None:
-        members, methods = self._restored_members(state["members"], n_codes), state["methods"]
-        n, contexts = len(members) + 1, None
-        text = checked_array(state["text"], "a job's text", np.uint8, (None,), 0, n + N_MARKS - 1)
-        require(_MIN_WINDOW <= len(text) <= self._limits.window, "a job's text")
-        require(len(methods) <= 2 and set(methods) <= set(METHODS), "a job's methods")
-        if state["contexts"] is not None:
-            contexts = restored_contexts(state["contexts"], min(len(text), self._limits.es_window))
-        budget = checked_int(state["budget"], "a job's budget", 0, _MAX_CREDIT)
-        sample = sample_of(text.astype(np.int32), n, self._limits.scratch)
-        job = self._plan(members, sample, contexts, tuple(methods), budget)
-        for _ in range(checked_int(state["slices"], "a job's progress")):
-            if job.estimates is not None:  # another machine's rounding can end it sooner
-                break
-            job.take_slice()
+        self.bank = new_bank(self._models, self._members, weights, version)
+        self.due = checked_int(state["due"], "the OOM's schedule")
+        self._lines = stored.lines(state["lines"], names, n, self._limits)
+        self._schedule = restored_schedule(state["schedule"])
+        self._watch, self._job = drift.restored_watch(state["watch"]), None
+        if (pending := state["job"]) is not None:
+            members = stored.members(pending["members"], n_codes, self._limits)
+            job = self._plan(members, *stored.job(pending, names, len(members) + 1, self._limits))
+            for _ in range(checked_int(pending["slices"], "a job's progress")):
+                if job.lines is not None:  # another machine's rounding can end it sooner
+                    break
+                job.take_slice()
