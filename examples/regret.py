@@ -35,6 +35,7 @@ def main() -> None:
         panel.axhline(minimax, color="grey", linestyle=":")
         panel.scatter(ones, regrets, s=12)
         panel.set(title=name, xlabel="ones in the sequence")
+        panel.locator_params("x", integer=True)
     panels[0].set(ylabel="regret, bits", ylim=(0, None))
     figure.suptitle("One dot for each sequence. The dotted line is the lowest possible worst case.")
     figure.savefig(options.output)

@@ -4,7 +4,6 @@ Rows of the factor are short, and numba's own loops spend longer starting than w
 need rows padded with zeros to a whole number of blocks, and exist only inside kernels.
 """
 
-import math
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from streamoom.arrays import aligned_zeros
 from streamoom.jit import Floats
 
 BLOCK = 4
@@ -25,10 +25,7 @@ _FIRST = ir.VectorType(ir.IntType(32), BLOCK)([0] * BLOCK)
 
 def padded_zeros(*shape: int) -> Floats:
     """Zeros whose last axis is padded to whole blocks, none of which straddles a cache line."""
-    padded = (*shape[:-1], -(-shape[-1] // BLOCK) * BLOCK)
-    room = np.zeros(math.prod(padded) + BLOCK)
-    start = -room.ctypes.data // room.itemsize % BLOCK
-    return room[start : start - BLOCK].reshape(padded)
+    return aligned_zeros((*shape[:-1], -(-shape[-1] // BLOCK) * BLOCK), np.float64)
 
 
 def _spread(builder: Any, scalar: Any) -> Any:

@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from streamoom.arrays import nbytes
 from streamoom.jit import Records
 from streamoom.snls.factor import LARGEST, Factors, new_factors, with_columns, without_column
 from streamoom.snls.inputs import Features, checked_features
@@ -76,7 +77,7 @@ class Design:
     @property
     def nbytes(self) -> int:
         names = sum(map(sys.getsizeof, (self.names, self._columns, *self.names)))
-        return names + sum(array.nbytes for array in self.factors)
+        return names + nbytes(self.factors)
 
     def export(self) -> State:
         factors = self.factors

@@ -11,8 +11,8 @@ from scipy import optimize, special
 
 from streamoom.jit import Records
 from streamoom.parameters import number
-from streamoom.snls.factor import HUGE_RATIO, LARGEST, OVERFLOW, SMALLEST
-from streamoom.snls.student import RESOLUTION, mixture_bits
+from streamoom.snls.factor import HUGE_RATIO, LARGEST, OVERFLOW, RESOLUTION, SMALLEST
+from streamoom.snls.student import mixture_bits
 
 _WITHIN_ONE_SIGMA = math.erf(1 / math.sqrt(2))
 # Enough for bisection to cross the whole range of floats.

@@ -6,6 +6,7 @@ predicts with every nested model. Only ratios are squared, never values, so any 
 """
 
 import math
+import sys
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,9 @@ from streamoom.snls.blocks import BLOCK, eliminate, padded_zeros, rotate
 
 # What the earlier columns leave of a value is rounding if below this share of the column's size.
 DEAD_BAND = 1e-11
+# The relative spacing of floats, and the share of a value that may be the rounding it came with.
+RESOLUTION = sys.float_info.epsilon
+ROUNDING = 2 * RESOLUTION
 # A column's size follows its recent values, so that one wild value does not disable it.
 SIZE_DECAY = 0.9
 # The trace of an idle column is cut here, before it decays into slow subnormal numbers.
@@ -127,7 +131,7 @@ def sweep(factors: Factors, fit: int, decay: float, weight: float) -> None:
         column, own, nested = columns[j], rest[j], factors.nested[fit, j + 1]
         precision, change = fade * column.precision, abs(row[j] - column.origin)
         size = max(change, abs(row[0] * upper[0, j]), (SIZE_DECAY if change else 1.0) * column.size)
-        band = max(DEAD_BAND * size, SMALLEST)
+        band = max(DEAD_BAND * size, SMALLEST) if abs(own) > ROUNDING * abs(row[j]) else math.inf
         if not abs(location + own * upper[j, target]) < OVERFLOW:
             novel = True
         elif precision:

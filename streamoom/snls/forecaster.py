@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from river.time_series.base import Forecaster
 
+from streamoom.arrays import nbytes
 from streamoom.interrupts import deferred_interrupts
 from streamoom.jit import Entry, Floats, bulk_kernel, kernel
 from streamoom.parameters import whole_number
@@ -215,7 +216,7 @@ class SNLSForecaster(LeastSquaresModel, Forecaster[Any]):
     @property
     def nbytes(self) -> int:
         """The memory held, in bytes."""
-        return self._design.nbytes + sum(part.nbytes for part in (*self._history, *self._panel))
+        return self._design.nbytes + nbytes((self._history, self._panel))
 
     def _export(self) -> State:
         with self._lock:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamoom.jit import Floats, Integers, inline, subroutine
-from streamoom.snls.student import RESOLUTION
+from streamoom.snls.factor import RESOLUTION
 
 # The value a season ago and the one before it; the usual value at this phase and the one before.
 SEASONAL_COLUMNS = 4

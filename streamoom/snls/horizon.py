@@ -3,12 +3,14 @@
 import numpy as np
 
 from streamoom.jit import Floats, inline, kernel
-from streamoom.snls.factor import HUGE_RATIO, Factors, add_coefficients
+from streamoom.snls.factor import Factors, add_coefficients
 from streamoom.snls.history import History, fill, new_history, push
 from streamoom.snls.panel import MEDIAN_WINDOWS, Panel
 
 # Trends and cycles have roots of size 1. Larger ones are noise, and would explode.
 LARGEST_ROOT = 1.001
+# A seasonal recursion can explode too, so an error's effect grows by at most this much a step.
+STEEPEST = 4.0
 _BISECTIONS = 30
 
 
@@ -76,7 +78,8 @@ def _respond(history: History, lags: int, coefficients: Floats, row: Floats, pat
         value = 0.0
         for j in range(len(row)):
             value += coefficients[j] * row[j]
-        path[step] = value if abs(value) < HUGE_RATIO else HUGE_RATIO
+        most = STEEPEST * step
+        path[step] = min(most, max(-most, value))
 
 
 def widenings(factors: Factors, history: History, panel: Panel, steps: int) -> Floats:

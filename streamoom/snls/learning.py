@@ -3,11 +3,11 @@
 import math
 
 from streamoom.jit import Record, inline, subroutine
-from streamoom.snls.factor import LARGEST, SMALLEST, Factors, clear, note_use, sweep
+from streamoom.snls.factor import LARGEST, RESOLUTION, SMALLEST, Factors, clear, note_use, sweep
 from streamoom.snls.history import History, fill, push, recurs, resolution
 from streamoom.snls.mixing import prior
 from streamoom.snls.panel import RECIPES, WILD, Panel
-from streamoom.snls.student import RESOLUTION, add_residual
+from streamoom.snls.student import add_residual
 
 # Nothing can be called wild until this many values have set the typical error. If they range
 # this many times as widely as the next as many, one of them was, and the experts start afresh.

@@ -3,10 +3,10 @@
 import math
 
 from streamoom.jit import Record, inline, subroutine
-from streamoom.snls.factor import LARGEST, SMALLEST, Factors, sweep
+from streamoom.snls.factor import LARGEST, RESOLUTION, SMALLEST, Factors, sweep
 from streamoom.snls.history import History, fill, resolution
 from streamoom.snls.panel import MEDIAN_WINDOWS, Panel
-from streamoom.snls.student import RESOLUTION, shape
+from streamoom.snls.student import shape
 
 # The weight that is shared out equally at each step, so that any expert can come back.
 SHARE = 0.01

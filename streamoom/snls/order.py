@@ -7,9 +7,15 @@ import numpy as np
 
 from streamoom.jit import Floats, Records, bulk_kernel, record
 from streamoom.parameters import choice, whole_number
-from streamoom.snls.factor import HUGE_RATIO, SMALLEST, Factors, new_factors, sweep_single
+from streamoom.snls.factor import (
+    HUGE_RATIO,
+    RESOLUTION,
+    SMALLEST,
+    Factors,
+    new_factors,
+    sweep_single,
+)
 from streamoom.snls.inputs import checked_flag, checked_series
-from streamoom.snls.student import RESOLUTION
 
 CRITERIA = ("snls", "pls", "nml", "aic", "bic")
 # The largest `max_order`: a step at that order takes about a millisecond.

@@ -13,6 +13,7 @@ from streamoom.snls.base import LeastSquaresModel
 from streamoom.snls.design import FIRST_FEATURE, export_fields, restore_fields
 from streamoom.snls.factor import (
     LARGEST,
+    RESOLUTION,
     Factors,
     add_coefficients,
     in_range,
@@ -23,7 +24,6 @@ from streamoom.snls.inputs import Features, checked_flag, checked_value
 from streamoom.snls.student import (
     COMPONENT,
     RESIDUALS,
-    RESOLUTION,
     add_residual,
     mixture_bits,
     shape,

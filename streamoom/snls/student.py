@@ -1,13 +1,10 @@
 """The SNLS predictive density, a Student t, with the estimate of its scale, and mixtures of it."""
 
 import math
-import sys
 
 from streamoom.jit import Record, Records, inline, kernel, record
 from streamoom.snls.factor import HUGE_RATIO, LARGEST, SMALLEST
 
-# No scale is finer than the spacing of floats, so an exact fit has a finite codelength.
-RESOLUTION = sys.float_info.epsilon
 # From here on a series gives the normaliser to 1e-14, and a difference of lgammas would not.
 _MANY_DF = 30.0
 _LOG_ROOT_TAU = math.log(math.tau) / 2

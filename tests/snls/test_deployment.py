@@ -190,7 +190,7 @@ def test_counters_pass_32_bits(make):
 
 
 @each_model
-def test_shared_between_threads(make):
+def test_shared_between_threads(make, request):
     model, interval = make(), sys.getswitchinterval()
 
     def work(name):
@@ -200,12 +200,10 @@ def test_shared_between_threads(make):
                 answers(copy.deepcopy(model) if t % 9 else model, {name: 1}, 1)
             ).all()
 
+    request.addfinalizer(lambda: sys.setswitchinterval(interval))
     sys.setswitchinterval(1e-5)
-    try:
-        with ThreadPoolExecutor(4) as pool:
-            list(pool.map(work, range(4)))
-    finally:
-        sys.setswitchinterval(interval)
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(work, range(4)))
     assert model.n_learnt == 400
 
 

@@ -127,6 +127,14 @@ def test_one_spike_is_not_followed_and_leaves_the_order():
     assert trained(y).order == 2
 
 
+@given(st.integers(0, 10_000), st.integers(3, 60), st.sampled_from([None, 7]))
+def test_young_models_do_not_explode(seed, length, season):
+    y = autoregression(length, seed, [seed % 2])
+    last = trained(y, season=season).forecast_dist(300)[-1]
+    assert abs(last.mu) < 300 * abs(y).max()
+    assert last.sigma < 1e5
+
+
 def test_long_season():
     rng = np.random.default_rng(0)
     pattern = 10 * rng.standard_normal(500)

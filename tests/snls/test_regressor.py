@@ -159,6 +159,11 @@ def test_timestamps():
     assert errors[20:].mean() < 0.09
 
 
+def test_rounding_of_a_collinear_timestamp_is_not_a_feature():
+    model = trained(rows(np.c_[1.7e9 + T, 0.1 * (1.7e9 + T)], 0.01 * T + Y - X @ [1, 2, 3]))
+    assert model.weights == pytest.approx({0: 0.01, 1: 0}, abs=1e-4)
+
+
 def test_exact_fit():
     assert errors_of(X, X @ [1, 2, 3])[4:].max() < 1e-12
     assert errors_of(X, 0 * Y).max() == 0
