@@ -45,10 +45,10 @@ def new_counts(order: int, rule: str, max_bytes: int) -> Counts:
 
 
 def with_room(counts: Counts, rows: int = ROWS_PER_SYMBOL) -> Counts:
-    table = tables.with_room(counts.table, rows)
-    if len(table.rows) == len(counts.words):
-        return counts
-    return counts._replace(table=table, words=enlarged(counts.words, len(table.rows)))
+    table, words = tables.with_room(counts.table, rows), counts.words
+    if len(words) < len(table.rows):
+        words = enlarged(words, len(table.rows))
+    return Counts(counts.head, table, words, counts.context)
 
 
 @inline
