@@ -28,6 +28,8 @@ from streamoom.state import State, checked_int, require
 # A year of seconds, which takes 768 MB.
 _LONGEST_SEASON = 32_000_000
 _LONGEST_HORIZON = 1_000_000
+# Each distribution takes about 3 kB.
+_MOST_DISTRIBUTIONS = 100_000
 # Raised when the experts change. Saved ones of another layout are dropped, and learnt anew.
 _LAYOUT = 1
 _FORECAST, _SKIP, _SCORE, _LEARN = range(4)
@@ -187,7 +189,7 @@ class SNLSForecaster(LeastSquaresModel, Forecaster[Any]):
     def forecast_dist(self, horizon: int, xs: FeatureRows = None) -> list[Predictive]:
         """The distribution of each of the next `horizon` values."""
         with self._lock:
-            rows = _checked_rows(xs, whole_number("horizon", horizon, 0, _LONGEST_HORIZON))
+            rows = _checked_rows(xs, whole_number("horizon", horizon, 0, _MOST_DISTRIBUTIONS))
             path, n_learnt = self.forecast(horizon, rows), self.n_learnt
             if horizon > 1:
                 self._run(0.0, rows[0], _FORECAST)

@@ -44,7 +44,8 @@ def _judge_experts(panel: Panel, y: float, error: float, worst: float) -> None:
         expert, component, gain, miss = experts[at], components[at], 1.0, error
         if expert.widening:
             expert.residual = (y - component.location) * per_gap / expert.widening
-        if component.weight:
+        # Until the series first moves, every scale is the floor, which depends on the offset.
+        if component.weight and panel.status[0].typical:
             gain, miss = component.root_density * per_mean, abs(expert.residual)
         expert.weight = min(prior(expert, len(experts)) * gain, 1.0)
         expert.miss += MISS_RATE * (max(min(miss, worst), SMALLEST) - expert.miss)
@@ -114,7 +115,7 @@ def _update_fits(
         weight = 1.0 if seasonal else _row_weight(fit, own_error, typical, len(factors.row))
         weight /= status.gap_widening**2
         if weight > 0:
-            if index == len(panel.fits) - len(RECIPES):
+            if index == len(panel.fits) - len(RECIPES) and status.typical:
                 _rank_orders(panel, first, bits)
             _update_scales(panel, first, stop)
             fill(history, factors.row, status.lags, fit.with_season)
@@ -128,9 +129,11 @@ def _update_fits(
 def _update_typical(factors: Factors, panel: Panel, error: float) -> None:
     status, recent_range = panel.status[0], panel.ranked[-1] - panel.ranked[0]
     lasting = min(error, status.last_error, status.error_before)  # a spike causes two at most
+    if not status.typical:
+        lasting = error  # the first move after a flat start
     status.last_error, status.error_before = error, status.last_error
     risen = lasting > NOISE_JUMP * status.typical
-    if status.age < SETTLING or not status.typical:
+    if status.age < SETTLING:
         status.typical = max(status.typical, error)
     elif risen or 0 < NOISE_JUMP * recent_range < status.typical:
         status.typical = lasting if risen else recent_range

@@ -46,7 +46,7 @@ def _add_rows(factors: Factors, y: Floats, start: int, stop: int, m: int, sums: 
         starting = scored < m or (factors.nested[0, -1].novel and 2 * scored < len(y) - max_order)
         for order in range(max_order + 1):
             fit, total = factors.nested[0, order + 1], sums[order]
-            error, widening = y[t] - fit.location, 1 + fit.leverage
+            error, widening = min(abs(y[t] - fit.location), HUGE_RATIO), 1 + fit.leverage
             residual = error / widening
             if not fit.novel:
                 total.rss += error * residual

@@ -84,9 +84,9 @@ def test_intervals_of_a_random_walk_widen_as_the_root_of_the_horizon():
 @pytest.mark.parametrize("season", [None, 7])
 @pytest.mark.parametrize(("unit", "offset"), [(1e-200, 0), (-1e200, 0), (1, 1e9), (1.8, 32)])
 def test_forecasts_follow_units_and_offset(unit, offset, season):
-    changed = forecasts_of(unit * AR[:200] + offset, 3, season=season)
-    expected = forecasts_of(AR[:200], 3, season=season)
-    assert (changed[1:] - offset) / unit == pytest.approx(expected[1:], abs=1e-3)
+    for y in (AR[:200], np.r_[np.zeros(20), AR[:100]]):
+        changed = (forecasts_of(unit * y + offset, 3, season=season) - offset) / unit
+        assert changed[1:] == pytest.approx(forecasts_of(y, 3, season=season)[1:], abs=1e-3)
 
 
 @pytest.mark.parametrize(
@@ -125,6 +125,10 @@ def test_one_spike_is_not_followed_and_leaves_the_order():
     y = UPSETS["spike"][0]
     assert abs(trained(y[:501]).forecast(1)[0]) < 10
     assert trained(y).order == 2
+
+
+def test_a_flat_start_leaves_the_order():
+    assert trained(UPSETS["constant that moves"][0]).order == 2
 
 
 @given(st.integers(0, 10_000), st.integers(3, 60), st.sampled_from([None, 7]))

@@ -55,6 +55,12 @@ def test_plain_cases(y, true_order, criterion):
     assert all(map(math.isfinite, so.order_scores(y, 6, criterion).values()))
 
 
+@given(st.lists(st.sampled_from([0, 1, 1e-300, 1e-160, 1e160, -1e300]), min_size=20, max_size=40))
+def test_scores_are_finite_over_any_range(y):
+    for criterion in ("snls", "nml", "bic"):
+        assert all(map(math.isfinite, so.order_scores(y, 5, criterion).values()))
+
+
 def test_scores_do_not_depend_on_the_chunks(monkeypatch):
     y = autoregression(200, 0)
     whole = so.order_scores(y, 3)
