@@ -1,5 +1,7 @@
 """Linear algebra on exact OOMs: equivalence, characterizers and a well-scaled basis."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from streamoom.jit import Floats
@@ -50,7 +52,12 @@ def reverse_characterizer(rows: Floats, stationary: Floats) -> Floats:
     return np.linalg.solve(columns @ rows, columns).astype(np.float64)
 
 
-def spanning_rows(operators: Floats, first: Floats, steps: int) -> Floats:
+def _triangular(rows: Floats) -> Floats:
+    """At most as many rows as columns, with the same sum of r' r over the rows r."""
+    return np.asarray(np.linalg.qr(rows, mode="r"))
+
+
+def _spanning_rows(operators: Floats, first: Floats, steps: int) -> Floats:
     """A square root of the sum of r' r over the rows r = first tau_b, for words up to `steps`.
 
     Each length of word is scaled to count alike, so its rank does not fade with the length.
@@ -58,30 +65,29 @@ def spanning_rows(operators: Floats, first: Floats, steps: int) -> Floats:
     level = first[None] / np.linalg.norm(first)
     found = level
     for _ in range(steps):
-        level = np.linalg.qr((level @ operators).reshape(-1, len(first)), mode="r")
-        level = level / max(np.linalg.norm(level), NEGLIGIBLE)
-        found = np.linalg.qr(np.concatenate([found, level]), mode="r")
+        level = _triangular((level @ operators).reshape(-1, len(first)))
+        level = level / max(float(np.linalg.norm(level)), NEGLIGIBLE)
+        found = _triangular(np.concatenate([found, level]))
     return found
 
 
-def distance(one: Estimate, other: Estimate) -> float:
-    """The greatest root-mean-square difference between their probabilities of words of one length.
+def distances(one: Estimate, other: Estimate) -> Iterator[float]:
+    """For each length, the relative root-mean-square difference in their words' probabilities.
 
-    It is relative to those probabilities. Words up to the sum of the dimensions decide all others.
+    It stops at the sum of the dimensions: those words decide all others.
     """
     n, split = len(one.operators), one.dim
     size = split + other.dim
     both = np.zeros((n, size, size))
     both[:, :split, :split], both[:, split:, split:] = one.operators, other.operators
-    states, worst = np.concatenate([one.start, other.start])[None], 0.0
+    states = np.concatenate([one.start, other.start])[None]
     for _ in range(size):
         # A triangular factor stands in for the states after all the words of this length.
-        states = np.linalg.qr((states @ both.transpose(0, 2, 1)).reshape(-1, size), mode="r")
+        states = _triangular((states @ both.transpose(0, 2, 1)).reshape(-1, size))
         ours, theirs = states[:, :split].sum(1), states[:, split:].sum(1)
         scale = max(np.linalg.norm(ours), np.linalg.norm(theirs))
-        worst = max(worst, float(np.linalg.norm(ours - theirs) / scale))
+        yield float(np.linalg.norm(ours - theirs) / scale)
         states = states / scale
-    return worst
 
 
 def well_scaled(estimate: Estimate) -> tuple[Estimate, Floats]:
@@ -92,7 +98,7 @@ def well_scaled(estimate: Estimate) -> tuple[Estimate, Floats]:
     dim = estimate.dim
     if estimate.is_mealy:
         return estimate, np.eye(dim)
-    rows = spanning_rows(estimate.operators, np.ones(dim), min(dim, 4))
+    rows = _spanning_rows(estimate.operators, np.ones(dim), min(dim, 4))
     _, sizes, directions = np.linalg.svd(rows)
     sizes = np.maximum(np.pad(sizes, (0, dim - len(sizes))), 1e-6 * sizes[0])
     rho, inverse = sizes[:, None] * directions, directions.T / sizes

@@ -75,7 +75,7 @@ def restart(bank: Bank, state: Floats32) -> None:
 def advance(bank: Bank, state: Floats32, cls: int) -> None:
     """Filter one symbol, and learn nothing."""
     for k in range(len(bank.layouts)):
-        move(bank.layouts[k], bank.values, state, np.int64(cls))
+        move(bank.layouts[k], bank.values, state, cls)
 
 
 @inline

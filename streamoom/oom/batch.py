@@ -22,7 +22,7 @@ _CONTEXT_ENTRIES = 1 << 23  # in the contexts' sums
 _EXTRA_DEPTHS = (0, 1, 3)  # of the contexts that are tried, beyond the tables' word length
 
 # CLG goes on from the best of several short runs.
-_TRIALS, _TRIAL_ITERATIONS, _TRIAL_LENGTH = 4, 25, 1 << 14
+_TRIALS, _TRIAL_ITERATIONS, _TRIAL_LENGTH = 4, 30, 1 << 15
 
 _HELD_OUT_SHARE = 0.2
 _CHOICE_LENGTH = 1 << 19  # the symbols that choose the dimension and the method
@@ -43,7 +43,7 @@ class Learner:
     """Keeps the count tables and the contexts from one fit to the next."""
 
     def __init__(self, sample: Sample, max_dim: int, settings: Settings) -> None:
-        self._sample, self._max_dim, self._settings = sample, max_dim, settings
+        self._sample, self.max_dim, self._settings = sample, max_dim, settings
 
     def fit(self, method: str, dim: int) -> Fit:
         """In that many dimensions, or in fewer if the text does not support them."""
@@ -63,7 +63,7 @@ class Learner:
     def _supported_dim(self) -> int:
         """A text that repeats needs no more dimensions than its period."""
         text = self._sample.text
-        most = min(self._max_dim, max(1, self._sample.n_symbols // 2))
+        most = min(self.max_dim, max(1, self._sample.n_symbols // 2))
         for period in range(1, most):
             probes = (text[: 4 * most], text[::period], text)  # the cheap ones first
             steps = (period, 1, period)
@@ -112,12 +112,12 @@ class Learner:
 
     @cached_property
     def _tables(self) -> Tables:
-        length = self._settings.word_length or word_length(self._sample, self._max_dim)
+        length = self._settings.word_length or word_length(self._sample, self.max_dim)
         return finish(count_tables(self._sample, min(length, (len(self._sample.text) - 1) // 2)))
 
     @cached_property
     def _characterizer(self) -> Floats:
-        return finish(spectral_characterizer(self._tables, self._max_dim))[0]
+        return finish(spectral_characterizer(self._tables, self.max_dim))[0]
 
     @cached_property
     def _contexts(self) -> Contexts:
@@ -125,32 +125,40 @@ class Learner:
         while tree.progress[0]["indexed"] < len(tree.text):
             tree = ukkonen.indexed(tree, _TREE_STEPS)
         depth = self._tables.words.shape[1] + max(_EXTRA_DEPTHS)
-        return read_contexts(tree, self._sample.text, depth, _CONTEXT_ENTRIES // self._max_dim)
+        return read_contexts(tree, self._sample.text, depth, _CONTEXT_ENTRIES // self.max_dim)
 
 
 def choose(
     sample: Sample, methods: tuple[str, ...], dim: int | None, max_dim: int, settings: Settings
 ) -> tuple[str, int]:
-    """The method, and the dimension unless it is given, that best predict the text's last part."""
+    """The method, and the dimension unless it is given, that best predict the text's last part.
+
+    Of two methods, the second must be clearly better.
+    """
     recent = sample.tail(_CHOICE_LENGTH)
     held_out = recent.tail(math.ceil(_HELD_OUT_SHARE * len(recent.text)))
     if len(recent.text) == len(held_out.text):
         return methods[0], 1
     training = recent.head(len(recent.text) - len(held_out.text))
+    results = [
+        _best(method, Learner(training, dim or max_dim, settings), dim, held_out)
+        for method in methods
+    ]
+    best = int(len(methods) > 1 and _clearly_fewer(results[1][1], results[0][1]))
+    return methods[best], results[best][0]
 
-    results = []
-    for method in methods:
-        learner = Learner(training, dim or max_dim, settings)
-        best_dim, best, misses = 0, np.empty(0, np.float32), 0
-        for size in (dim,) if dim else _ladder(max_dim):
-            bits = -np.log2(probabilities(learner.fit(method, size).estimate, held_out)[0])
-            misses += 1
-            if not best_dim or _clearly_fewer(bits, best):
-                best_dim, best, misses = size, bits, 0
-            if misses == _PATIENCE:
-                break
-        results.append((best.sum(dtype=np.float64), method, best_dim))
-    return min(results)[1:]
+
+def _best(method: str, learner: Learner, dim: int | None, held_out: Sample) -> tuple[int, Floats32]:
+    """The dimension, and the bits of each held-out symbol."""
+    best_dim, best, misses = 0, np.empty(0, np.float32), 0
+    for size in (dim,) if dim else _ladder(learner.max_dim):
+        bits = -np.log2(probabilities(learner.fit(method, size).estimate, held_out)[0])
+        misses += 1
+        if not best_dim or _clearly_fewer(bits, best):
+            best_dim, best, misses = size, bits, 0
+        if misses == _PATIENCE:
+            break
+    return best_dim, best
 
 
 def _ladder(max_dim: int) -> Iterator[int]:

@@ -18,6 +18,7 @@ ITERATIONS = 100
 
 # Pseudo-counts a column, over the root of its length. Without any, entries collapse to zero.
 _PRIOR, _TIED_PRIOR = 1.5, 0.25
+_LONG_COLUMN = 200  # entries, beyond which the prior grows no further
 # That many keep the hidden states from fitting noise. Fewer then predict better from those states.
 _LAST_PRIOR_SHARE = 0.15
 _MOST_MOMENTUM = 0.95
@@ -98,7 +99,9 @@ def _pseudo_counts(sample: Sample, dim: int, options: Options) -> Floats32:
     """For each entry of each symbol's operator. Rare symbols get fewer, but not in proportion."""
     prior = options.prior
     if prior is None:
-        prior = (_TIED_PRIOR if options.tied else _PRIOR) * math.sqrt(sample.n_classes * dim)
+        prior = (_TIED_PRIOR if options.tied else _PRIOR) * math.sqrt(
+            min(sample.n_classes * dim, _LONG_COLUMN)
+        )
     shares = np.sqrt(sample.frequencies())
     return np.asarray(prior / dim * shares / shares.sum() + NEGLIGIBLE, np.float32)
 

@@ -65,7 +65,7 @@ def _step_down(
         if found == NO_CONTEXT:
             if size == len(nodes):
                 continue
-            found, new = size, nodes[size]
+            found, new = np.int64(size), nodes[size]
             new.child, new.parent, new.depth, new.next = child, at[t], level + 1, buckets[bucket]
             buckets[bucket] = found
             size += 1

@@ -10,7 +10,7 @@ goes on from an unknown history.
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -64,7 +64,8 @@ class Filters(NamedTuple):
 
 def pack(estimates: Sequence[Estimate]) -> Filters:
     layouts = np.zeros(len(estimates), LAYOUT)
-    placed, size, state = [], 0, 0
+    placed: list[tuple[int, tuple[int, int, int], Floats]] = []
+    size = state = 0
     for k, estimate in enumerate(estimates):
         n = len(estimate.operators)
         span, width, columns = padded(n), padded(estimate.dim), padded(estimate.dim, UNROLLED)
@@ -147,7 +148,7 @@ def run(filters: Filters, text: Codes, state: Floats32, proba: Floats32, states:
     """Filter a text. Writes each symbol's probability (1 for a mark) and the state before it."""
     model, values, weighed = filters.layouts[0], filters.values, False
     for t in range(len(text)):
-        symbol = np.int64(text[t])
+        symbol: Any = np.int64(text[t])
         for k in range(0, model.width, WIDTH):
             store(states, t * model.width + k, load(state, k))
         if symbol < model.n_classes:

@@ -31,6 +31,7 @@ _FIRST_DIM = 8
 _DIM_GROWTH = 1.3
 _REFINING = clg.Options(iterations=8, settled_bits=0.5, rate=None)
 _SEARCHING = clg.Options(iterations=40, settled_bits=0.3, rate=None)
+_SHORT_WINDOW = 50_000  # beyond it, CLG settles by the bits a symbol and not by their total
 _ES_ITERATIONS = 2
 
 
@@ -100,7 +101,8 @@ class Job:
         return self._spent - before
 
     def _all_steps(self) -> Work[dict[str, Line]]:
-        plan, lines, fits = self.plan, (yield from self._ranked()), {}
+        plan, lines = self.plan, (yield from self._ranked())
+        fits: dict[str, Fit] = {}
         for name, line in lines.items():
             if not fits or (line.lag < _CLOSE_LAG and name in plan.due and self._has_credit):
                 fits[name] = yield from self._improved(name, line.estimate, _REFINING)
@@ -111,7 +113,7 @@ class Job:
         while queue and (self._has_credit or not fits):
             name = queue.pop(0)
             rival = yield from self._rival(name, lines, fits)
-            won = name not in fits or self._saving(name, rival, fits[name]) > _LEAST_GAIN
+            won = name not in fits or self._beats(name, rival, fits[name])
             if won:
                 fits[name] = rival
             if won and name == next(iter(lines), None):
@@ -130,6 +132,11 @@ class Job:
     @property
     def _has_credit(self) -> bool:
         return self._spent < self.plan.budget
+
+    def _beats(self, name: str, rival: Fit, holder: Fit) -> bool:
+        """An early estimate can fall short of a dimension that the user asked for."""
+        owed = holder.estimate.dim < min(rival.estimate.dim, self.plan.min_dim)
+        return owed or self._saving(name, rival, holder) > _LEAST_GAIN
 
     def _saving(self, name: str, fit: Fit, other: Fit) -> float:
         """The bits that `fit` would save on as many new symbols, by Akaike's criterion."""
@@ -180,7 +187,9 @@ class Job:
     def _improved(self, name: str, first: Estimate, options: clg.Options) -> Work[Fit]:
         sample, tail, contexts = self.plan[:3]
         if name != ES:
-            return (yield from clg.clg(sample, first, options._replace(tied=name == HMM)))
+            settled = options.settled_bits * (1 + sample.n_symbols / _SHORT_WINDOW)
+            options = options._replace(settled_bits=settled, tied=name == HMM)
+            return (yield from clg.clg(sample, first, options))
         if contexts is None:
             return (
                 yield from es.poor_man(tail, (yield from self._counted()), first, _ES_ITERATIONS)

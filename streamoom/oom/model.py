@@ -201,7 +201,8 @@ class OOM(Persistent):
             raise TypeError(f"other must be an OOM, not {brief(other)}")
         tolerance = number("tolerance", tolerance, 0)
         alphabet = list(self._codes | other._codes)
-        return algebra.distance(self._over(alphabet), other._over(alphabet)) <= tolerance
+        distances = algebra.distances(self._over(alphabet), other._over(alphabet))
+        return all(distance <= tolerance for distance in distances)
 
     def characterizer(self, length: int) -> Floats:
         """A matrix that maps the probabilities of the next `length` symbols to the state.

@@ -82,8 +82,7 @@ class Reestimator:
     def work(self, tree: Tree, clock: int, appended: int, shortfall: float) -> None:
         """One slice. `shortfall` is the bits a symbol by which the bank trails its best peer."""
         schedule, text = self._schedule, tree.text[: tree.progress[0]["length"]]
-        schedule.since = min(schedule.since, appended)
-        schedule.earn(clock, shortfall)
+        schedule.earn(clock, appended, shortfall)
         if schedule.is_far_behind and len(self._models) > 1:
             self._keep_champion(self._members)  # challengers would not pay for their time
         self._look_for_change(text, appended)

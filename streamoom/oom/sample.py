@@ -48,7 +48,7 @@ class Sample(NamedTuple):
     def frequencies(self) -> Floats:
         """Of the classes, with half a count more for each."""
         counts = np.bincount(self.text, minlength=self.n_classes)[: self.n_classes] + 0.5
-        return counts / counts.sum()
+        return np.asarray(counts / counts.sum())
 
     def symbol_cost(self, dim: int) -> int:
         """Of a filter's step, or of a forward and a backward one."""

@@ -96,6 +96,6 @@ def spectral_characterizer(tables: Tables, dim: int) -> Work[tuple[Floats, int]]
         yield CALL_COST + len(pairs) * size * (len(pairs) + 4 * size) // 8
     futures, sizes, _ = np.linalg.svd(scaled.T @ pasts, full_matrices=False)
     yield CALL_COST + len(pairs) * (10 * len(pairs) + size * size)
-    columns = np.where(pairs.any(0)[:, None], futures[:, :dim], 0) / future_roots[:, None]
+    columns = np.where(pairs.sum(0)[:, None] > 0, futures[:, :dim], 0) / future_roots[:, None]
     noise = 2 * math.sqrt(len(pairs) / pairs.sum())
     return columns, max(1, int(np.count_nonzero(sizes[:dim] > noise)))
