@@ -10,6 +10,7 @@ _KEYS = 0.35  # room for 100,000 keys at the default bound
 _KEYS_WITHOUT_FIELD = 0.04  # only `learn_sequence(keys=...)` can open any
 _SYMBOLS = 0.14
 _MOST_FOR_SYMBOLS = 0.6  # a large closed alphabet may take more than its share
+_LEAST_FOR_OOM = 64_000
 _RELATIVE = {"markov": 1, "contexts": 9, "tree": 5, "oom": 2}
 # Past this, indexing the newer half of the text anew would take too long.
 _MAX_TEXT = 2**26
@@ -40,5 +41,7 @@ def divide(megabytes: float, parts: Collection[str], keyed: bool, alphabet_bytes
     keys = int((_KEYS if keyed else _KEYS_WITHOUT_FIELD) * min(total, 1.2 * (total - symbols)))
     holders = {*parts, "tree"} if {"contexts", "oom"} & set(parts) else set(parts)
     relative = {name: share for name, share in _RELATIVE.items() if name in holders}
-    unit = (total - symbols - keys) // sum(relative.values())
-    return Budget(symbols, keys, **{name: share * unit for name, share in relative.items()})
+    least = {"oom": _LEAST_FOR_OOM} if "oom" in relative else {}
+    unit = (total - symbols - keys - sum(least.values())) // sum(relative.values())
+    shares = {name: least.get(name, 0) + share * unit for name, share in relative.items()}
+    return Budget(symbols, keys, **shares)

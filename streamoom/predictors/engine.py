@@ -172,6 +172,10 @@ class Engine:
             bits = self.step(slot, code, mode)
         if mode & CLOSE and key is not None:
             self.keys.close(key)
+        # Only now: a dropped key's last symbols enter the tree, and may change a probability.
+        while not self.keys.fits(()):
+            self.close(next(iter(self.keys.slots)))
+            self.keys.n_dropped += 1
         return bits
 
     def close(self, key: Symbol) -> None:
@@ -181,10 +185,10 @@ class Engine:
                 self.keys.close(key)
 
     def open(self, key: Symbol) -> int:
-        """Give a slot to a key for which there is room."""
+        """Give a slot to a key. There is room for one beyond the limit."""
         histories = self.parts.histories
         if self.keys.next_slot == len(histories.heads):
-            size = min(2 * self.keys.next_slot, self.keys.max_keys + FIRST_KEYED)
+            size = min(2 * self.keys.next_slot, self.keys.max_keys + FIRST_KEYED + 1)
             size = max(size, self.keys.next_slot + 1)  # Ctrl-C in mid-call can strand a slot
             larger = Histories(*(arrays.enlarged(array, size) for array in histories))
             self.pinned = pinned(self.parts._replace(histories=larger))
@@ -202,9 +206,6 @@ class Engine:
         if key in self.keys.slots:
             self.keys.slots.move_to_end(key)
             return self.keys.slots[key]
-        while not self.keys.fits((key,)):
-            self.close(next(iter(self.keys.slots)))
-            self.keys.n_dropped += 1
         return self.open(key)
 
     def _learn_new(self, slot: int, symbol: Symbol, mode: int) -> float:

@@ -85,7 +85,8 @@ def _thinned(weights: Floats, limit: int, rng: np.random.Generator) -> tuple[Int
     if len(weights) <= limit:
         return np.arange(len(weights)), weights
     totals = weights.cumsum()
-    teeth = (rng.random() + np.arange(limit)) * (totals[-1] / limit)
+    # A draw of its own in each stratum: evenly spaced ones would fall in step with the symbols.
+    teeth = (rng.random(limit) + np.arange(limit)) * (totals[-1] / limit)
     chosen, times = np.unique(totals[:-1].searchsorted(teeth), return_counts=True)
     return chosen, times / limit
 

@@ -1,0 +1,33 @@
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+from streamoom.context import table as tables
+from streamoom.context.table import MISSING, enter, find, vacate
+from streamoom.jit import kernel, record
+
+ROW = record(key=np.int64, used=np.uint16)
+# Few distinct top halves, so that keys collide and wrap around the index's end.
+keys = st.builds(lambda top, low: (top << 61) + low, st.integers(-2, 1), st.integers(0, 12))
+
+
+@kernel
+def look_up(table, key, now, adding):
+    row = find(table, key)
+    if row == MISSING and adding:
+        row = vacate(table, now)
+        enter(table, row, key, now)
+    return row
+
+
+@given(st.lists(keys, max_size=120), st.integers(4, 20))
+def test_a_table_finds_exactly_the_keys_in_its_rows(arrivals, max_rows):
+    table, rows = tables.new_table(ROW, max_rows * (ROW.itemsize + 16)), {}
+    for now, key in enumerate(arrivals):
+        table = tables.with_room(table, 1)
+        newest = rows.get(max(rows, key=lambda row: table.rows[row].used, default=None))
+        rows[look_up(table, key, now, True)] = key
+        assert len(rows) <= max_rows
+        assert newest is None or newest in rows.values()
+        expected = dict.fromkeys(arrivals, MISSING) | {key: row for row, key in rows.items()}
+        assert {key: look_up(table, key, now, False) for key in arrivals} == expected

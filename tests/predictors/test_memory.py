@@ -1,0 +1,107 @@
+"""What happens at the memory bound."""
+
+import pickle
+import tracemalloc
+
+import numpy as np
+import pytest
+
+import streamoom as so
+from tests.streams import KINDS, markov_chain, word_stream
+
+each_kind = pytest.mark.parametrize("kind", KINDS)
+MB = 2**20
+
+
+def assert_sound(model, x):
+    proba, novelty = model.predict_proba_one(x), model.novelty_proba_one(x)
+    assert min(proba.values()) > 0
+    total = novelty + sum(2 ** -model.codelength_one(x, symbol) for symbol in proba)
+    assert total == pytest.approx(1, abs=1e-9)
+    assert model.nbytes <= model.max_memory_mb * MB
+
+
+@each_kind
+@pytest.mark.parametrize("size", [2, 200])
+def test_noise_and_keys_that_never_end_stay_within_the_bound(kind, size):
+    rng, model = np.random.default_rng(0), kind(key="case", max_memory_mb=1)
+    for start in range(0, 60_000, 1_500):
+        keys = start // 10 + rng.integers(150, size=1_500)
+        model.learn_sequence(rng.integers(size, size=1_500), keys)
+        assert model.nbytes <= MB
+    assert model.n_dropped_keys > 4_000
+    assert_sound(model, {"case": 6_000})
+
+
+@each_kind
+def test_endless_new_symbols_displace_the_stalest(kind):
+    model = kind(max_memory_mb=1)
+    model.learn_sequence([symbol for n in range(5_000) for symbol in ("usual", f"id {n}")])
+    known = model.predict_proba_one({})
+    assert {"usual", "id 4999"} <= set(known)
+    assert model.n_forgotten_symbols == 5_001 - len(known)
+    assert 2 ** -model.codelength_one({}, "id 0") == pytest.approx(model.novelty_proba_one({}))
+    assert_sound(model, {})
+
+
+@each_kind
+def test_symbols_and_keys_that_grow_longer_stay_within_the_bound(kind):
+    model = kind(key="case", max_memory_mb=1)
+    for n in range(3_000):
+        model.learn_one({"case": f"{n // 3:0{n}}"}, f"{n % 700:0{n // 700 * 900}}")
+        assert model.nbytes <= MB
+    assert_sound(pickle.loads(pickle.dumps(model)), {"case": 0})
+    with pytest.raises(ValueError, match="1,000,056 bytes"):
+        model.learn_one({"case": 0}, "x" * 10**6)
+
+
+@each_kind
+def test_nbytes_does_not_understate_what_is_allocated(kind):
+    words, keys = word_stream(60_000), np.arange(60_000) // 20
+    kind(key="case", max_memory_mb=2).learn_sequence(words, keys)  # loads what is lazy
+    tracemalloc.start()
+    model = kind(key="case", max_memory_mb=2)
+    model.learn_sequence(words, keys)
+    held = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert held < 1.1 * model.nbytes
+
+
+def test_the_least_recently_used_key_is_dropped():
+    model = so.MarkovPredictor(order=1, key="case", max_memory_mb=1)
+    model.learn_sequence("ab" * 20 + "a" + "a", ["idle"] * 41 + ["busy"])
+    for case in range(5_000):
+        model.learn_one({"case": case}, "c")
+        model.observe_one({"case": "busy"}, "a")
+    assert (model.predict_one({"case": "busy"}), model.predict_one({"case": "idle"})) == ("b", "c")
+    assert model.n_dropped_keys == 5_002 - model.n_open_keys
+
+
+def test_a_hundred_thousand_keys_stay_open_by_default():
+    model, keys = so.Predictor(key="case"), [f"case-{n:031}" for n in range(100_000)]
+    model.learn_sequence("ab" * 50_000, keys)
+    assert model.learn_sequence("xy" * 50_000, keys)[1_000:].mean() < 0.01
+    assert (model.n_open_keys, model.n_dropped_keys) == (100_000, 0)
+
+
+@pytest.mark.parametrize("kind", [so.Predictor, so.SuffixTreePredictor])
+def test_forgetting_has_no_cliff(kind):
+    words = word_stream(200_000, vocabulary=200)
+    unbounded = kind().learn_sequence(words[:10_000])[5_000:].mean()
+    bounded = kind(max_memory_mb=2).learn_sequence(words)[10_000:]
+    assert bounded.reshape(-1, 10_000).mean(axis=1).max() < 1.1 * unbounded
+
+
+@each_kind
+def test_counters_pass_two_to_the_32(kind):
+    model = kind(alphabet=range(4))
+    symbols = markov_chain(5_500, 4)
+    model.learn_sequence(symbols[:5_000])
+    state = model.__getstate__()
+    expected = model.learn_sequence(symbols[5_000:]).mean()
+    lasting = state["lasting"]
+    for counters in (lasting["stream"]["clock"], lasting["histories"]["length"]):
+        counters += 2**32 - 5_056
+    model.__setstate__(state)
+    assert model.learn_sequence(symbols[5_000:]).mean() == pytest.approx(expected, abs=0.1)
+    assert model.n_learnt == 2**32 + 444
