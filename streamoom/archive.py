@@ -91,10 +91,10 @@ def _pieces(model: Persistent) -> Iterator[Any]:
         if array.dtype.str not in _ARRAY_TYPES:
             raise TypeError(f"an array of {array.dtype} cannot be saved; use pickle")
     layout = [[array.dtype.str, array.shape] for array in arrays]
-    description = json.dumps({"arrays": layout, "model": encoded}, separators=",:").encode()
+    description = json.dumps({"arrays": layout, "model": encoded}, separators=(",", ":")).encode()
     sizes = len(description), sum(array.nbytes for array in arrays)
     checksum = 0
-    contents = [array.reshape(-1).view(np.uint8).data for array in arrays]
+    contents: list[Any] = [array.reshape(-1).view(np.uint8).data for array in arrays]
     for piece in (_HEADER.pack(_MAGIC, FORMAT_VERSION, *sizes), description, *contents):
         checksum = zlib.crc32(piece, checksum)
         yield piece

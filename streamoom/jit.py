@@ -19,6 +19,9 @@ Integers: TypeAlias = NDArray[np.int64]
 Records: TypeAlias = NDArray[Any]
 Record: TypeAlias = Any
 
+# `wide(n)` is an int64 in kernels. Narrower types and literals would each compile a callee anew.
+wide: Callable[[Any], int] = cast(Any, np.int64)
+
 # Without its runtime numba counts no references, which makes a call several times cheaper.
 # In return a kernel cannot allocate: its caller passes every array that it writes.
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}

@@ -107,8 +107,8 @@ def chunks(symbols: Iterable[Any], role: str = "a symbol") -> Iterator[Chunk]:
     """Cut a sequence or an iterator into chunks. The caller checks their distinct symbols."""
     if isinstance(symbols, Set | Mapping) or not isinstance(symbols, Iterable):
         raise TypeError(f"expected a sequence, such as a list, and got {brief(symbols)}")
-    if getattr(symbols, "ndim", 1) != 1:
-        raise ValueError(f"expected one dimension, and got an array of shape {np.shape(symbols)}")  # type: ignore[arg-type]
+    if len(shape := getattr(symbols, "shape", (0,))) != 1:
+        raise ValueError(f"expected one dimension, and got an array of shape {shape}")
     if isinstance(symbols, bytes | bytearray):
         symbols = np.frombuffer(symbols, np.uint8)
     elif hasattr(symbols, "to_numpy") and (array := symbols.to_numpy()).dtype.kind in "iuO":

@@ -12,7 +12,7 @@ from streamoom.arrays import enlarged
 from streamoom.context import table as tables
 from streamoom.context.rules import RULES, gain
 from streamoom.context.table import MISSING, Table, enter, find, mix, tick, vacate
-from streamoom.jit import Codes, Integers, Record, Records, bulk_kernel, inline, record
+from streamoom.jit import Codes, Integers, Record, Records, bulk_kernel, inline, record, wide
 
 ROWS_PER_SYMBOL = 2
 CONTEXT = -1  # in a row's `symbol`
@@ -163,5 +163,5 @@ def _add_ngrams(counts: Counts, words: Codes, tallies: Integers, clock: int) -> 
     for n in range(len(words)):
         for k in range(len(counts.context)):
             counts.context[k] = words[n, k + 1]
-        context, symbol = find_context(counts), np.int64(words[n, 0])
+        context, symbol = find_context(counts), wide(words[n, 0])
         add(counts, context, find_pair(counts, context, symbol), symbol, tallies[n], clock)

@@ -3,8 +3,6 @@
 A match is `text[source - length : source]`, so `text[source]` is what came next that time.
 """
 
-import numpy as np
-
 from streamoom.context.ukkonen import (
     ABSENT,
     GAP,
@@ -15,7 +13,7 @@ from streamoom.context.ukkonen import (
     fetch_edge,
     start_of,
 )
-from streamoom.jit import Record, inline, subroutine
+from streamoom.jit import Record, inline, subroutine, wide
 from streamoom.lanes import prefetch
 
 # When a long repeat breaks, every one of its suffixes may fail in turn. Skip to the short ones.
@@ -30,7 +28,7 @@ def clear_match(match: Record) -> None:
 @subroutine
 def extend_match(tree: Tree, match: Record, symbol: int) -> None:
     """Add a symbol to the match, and shorten it from the front until it occurs again."""
-    node, length, source = match.node + 0, match.matched + 0, match.source + 0
+    node, length, source = wide(match.node), wide(match.matched), wide(match.source)
     failures, indexed = 0, tree.progress[0].indexed
     while True:
         prefetch(tree.nodes, tree.nodes[node].link)
@@ -62,8 +60,8 @@ def fetch_ahead(tree: Tree, match: Record, symbol: int, stage: int) -> None:
 
     Each read tells where the next is, so call it for stages 0 and 1 with other work between.
     """
-    nodes, node = tree.nodes, np.int64(match.node)
-    at_node, link = has_forked(tree, match), np.int64(nodes[node].link)
+    nodes, node = tree.nodes, wide(match.node)
+    at_node, link = has_forked(tree, match), wide(nodes[node].link)
     wanted = symbol if at_node else tree.text[match.source - match.matched + nodes[node].depth]
     for parent in (node, link):
         if stage == 0:
@@ -78,7 +76,7 @@ def expected_symbol(tree: Tree, match: Record) -> int:
     """What followed a recent occurrence of the match; negative if nothing did."""
     if match.matched == 0 or match.source >= tree.progress[0].length:
         return GAP
-    return tree.text[match.source] + 0
+    return wide(tree.text[match.source])
 
 
 @inline

@@ -11,7 +11,7 @@ from streamoom import arrays
 from streamoom.context import ukkonen
 from streamoom.context.ukkonen import ABSENT, NO_SYMBOL, ROOT, Tree, child_of, edge_of, start_of
 from streamoom.interrupts import deferred_interrupts
-from streamoom.jit import Codes, Entry, inline, kernel
+from streamoom.jit import Codes, Entry, inline, kernel, wide
 from streamoom.state import Persistent, State, checked_array, require
 from streamoom.symbols import CHUNK, Symbol, check_symbol, encode
 
@@ -164,7 +164,7 @@ def _continues_repeat(tree: Tree, code: int) -> bool:
 @kernel
 def _locate(tree: Tree, word: Codes) -> int:
     """The highest node or leaf that begins with the word."""
-    node, depth, start = np.int64(ROOT), 0, 0
+    node, depth, start = wide(ROOT), 0, 0
     for t in range(len(word)):
         if t == depth:
             node = child_of(tree, node, word[t])

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamoom.arrays import aligned_zeros, next_size, reserved
-from streamoom.jit import Integers, Records, bulk_kernel, inline, record, subroutine
+from streamoom.jit import Integers, Records, bulk_kernel, inline, record, subroutine, wide
 from streamoom.lanes import prefetch
 from streamoom.state import checked_int, require
 
@@ -63,7 +63,7 @@ def refilled(table: Table, rows: Records, hand: Any) -> Table:
 def mix(key: int, value: int) -> int:
     """The key of a word that is one value longer."""
     product = np.uint64(key + value + 2) * np.uint64(0x9E3779B97F4A7C15)
-    return int(np.int64(product ^ (product >> np.uint64(29))))
+    return wide(product ^ (product >> np.uint64(29)))
 
 
 @inline

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamoom.arrays import aligned_zeros, enlarged, reserved
-from streamoom.jit import Codes, Record, Records, bulk_kernel, inline, record, subroutine
+from streamoom.jit import Codes, Record, Records, bulk_kernel, inline, record, subroutine, wide
 from streamoom.lanes import prefetch
 
 ROOT = 0
@@ -103,7 +103,7 @@ def room(tree: Tree) -> int:
 def _home(edges: Records, parent: int, symbol: int) -> int:
     # The top bits of a product keep their order when the table doubles, so rehashing streams.
     mixed = np.uint64((parent << 32) + symbol) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(32)
-    return int(np.int64(mixed * np.uint64(len(edges)) >> np.uint64(32)))
+    return wide(mixed * np.uint64(len(edges)) >> np.uint64(32))
 
 
 @inline

@@ -22,7 +22,7 @@ from streamoom.context.table import (
     new_table,
     vacate,
 )
-from streamoom.jit import Floats32, Integers, Record, Records, inline, record
+from streamoom.jit import Floats32, Integers, Record, Records, inline, record, wide
 from streamoom.lanes import (
     WIDTH,
     Lanes,
@@ -249,7 +249,7 @@ def add_lines(blend: Blend, digit: Record, now: int) -> None:
 
 @inline
 def _squared(error: Lanes) -> int:
-    return int(np.int64(total(error * error) * f32(_ERROR_UNIT) + f32(0.5)))
+    return wide(total(error * error) * f32(_ERROR_UNIT) + f32(0.5))
 
 
 @inline

@@ -10,7 +10,7 @@ import numpy as np
 from streamoom.context.matching import expected_symbol, has_forked
 from streamoom.context.table import mix, tick
 from streamoom.context.ukkonen import Tree
-from streamoom.jit import Floats, Record, inline, subroutine
+from streamoom.jit import Floats, Record, inline, subroutine, wide
 from streamoom.lanes import WIDTH, first, one_hot, store
 from streamoom.predictors.blend import (
     FIRST_NESTED,
@@ -20,9 +20,9 @@ from streamoom.predictors.blend import (
     Blend,
     add_lines,
     fetch_lines,
-    locate_lines,
     find_lines,
     learn_digit,
+    locate_lines,
     predict_digit,
 )
 from streamoom.predictors.histories import Histories, back
@@ -76,7 +76,7 @@ def _pose(digit: Record, query: Record, known: int, remainder: int, modulus: int
     radix = _FIRST_RADIX if modulus == 1 else WIDTH
     n_values = np.uint32(known - remainder + modulus - 1) // np.uint32(modulus)
     novel = _NEW if modulus == 1 and query.admits_new else -1
-    store(digit.allowed, 0, first(min(np.int64(n_values), radix)) + one_hot(novel))
+    store(digit.allowed, 0, first(min(wide(n_values), radix)) + one_hot(novel))
     on_path = query.expected >= 0 and np.uint32(query.expected) % np.uint32(modulus) == remainder
     digit.expected = _value(query.expected, modulus) if on_path else -1
     digit.node = _node(remainder, modulus)
@@ -86,7 +86,7 @@ def _pose(digit: Record, query: Record, known: int, remainder: int, modulus: int
 def _value(code: int, modulus: int) -> int:
     if modulus == 1:
         return code % _FIRST_RADIX
-    return int(np.int64(np.uint32(code) // np.uint32(modulus)) & (WIDTH - 1))
+    return wide(np.uint32(code) // np.uint32(modulus)) & (WIDTH - 1)
 
 
 @inline
@@ -153,7 +153,7 @@ def spread(blend: Blend, query: Record, known: int, out: Floats) -> None:
         for remainder in range(1 if modulus == 1 else min(modulus, known - modulus)):
             _pose(digit, query, known, remainder, modulus)
             locate_lines(blend, digit)
-            _predict(blend, query, np.int64(1))
+            _predict(blend, query, wide(1))
             scale = digit.scale * out[remainder]
             for value, code in enumerate(range(remainder, min(known, wider), modulus)):
                 out[code] = digit.proba[value] * scale

@@ -6,7 +6,7 @@ import numpy as np
 
 from streamoom.context.matching import clear_match, extend_match
 from streamoom.context.ukkonen import GAP, START, Tree
-from streamoom.jit import Codes, Floats32, Record, Records, inline, record, subroutine
+from streamoom.jit import Codes, Floats32, Record, Records, inline, record, subroutine, wide
 
 # Slots. The first is never written, and stands for every key that is not open.
 FRESH, SCRATCH, UNKEYED, FIRST_KEYED = range(4)
@@ -48,7 +48,7 @@ def new_histories(slots: int, ring: int, state_width: int) -> Histories:
 def back(histories: Histories, slot: int, lag: int) -> int:
     """The symbol `lag` places back; the latest is at 1."""
     place = (histories.heads[slot].length - lag) & (histories.recent.shape[1] - 1)
-    return int(np.int64(histories.recent[np.uint64(slot), np.uint64(place)]))
+    return wide(histories.recent[np.uint64(slot), np.uint64(place)])
 
 
 @inline

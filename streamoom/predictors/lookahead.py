@@ -26,7 +26,7 @@ class _Paths:
 
     def _select(self, slots: Integers) -> None:
         rows = np.concatenate([np.full(FIRST_KEYED, FRESH), slots])
-        self._histories = Histories(*(array.take(rows, axis=0) for array in self._histories))
+        self._histories = Histories._make(array.take(rows, axis=0) for array in self._histories)
         self._histories.heads["pending"] = 0  # or observing would write them to the shared text
         parts = self._engine.parts
         schedule = np.zeros_like(parts.schedule)  # and no upkeep is ever due
@@ -76,7 +76,7 @@ def forecast(engine: Engine, slot: int, horizon: int) -> list[Floats]:
         if markov:
             endings = paths.endings(max(engine.design.order, 1))
             _, first, group = np.unique(endings, axis=0, return_index=True, return_inverse=True)
-            chosen, weights = _thinned(np.bincount(group, weights), limit, rng)
+            chosen, weights = _thinned(np.bincount(group, weights).astype(float), limit, rng)
             paths.keep(first[chosen])
 
 

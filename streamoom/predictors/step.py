@@ -2,12 +2,20 @@
 
 import math
 
-import numpy as np
-
 from streamoom.context import counts as markov
 from streamoom.context import table, ukkonen
 from streamoom.context.matching import expected_symbol, extend_match, fetch_ahead
-from streamoom.jit import Codes, Entry, Floats, Record, bulk_kernel, inline, kernel, subroutine
+from streamoom.jit import (
+    Codes,
+    Entry,
+    Floats,
+    Record,
+    bulk_kernel,
+    inline,
+    kernel,
+    subroutine,
+    wide,
+)
 from streamoom.oom import bank
 from streamoom.predictors import census, contexts, histories, latent
 from streamoom.predictors.histories import PIECE, SCRATCH, UNKEYED
@@ -55,7 +63,7 @@ def _refresh(address: int, slot: int, in_place: bool) -> int:
     parts = parts_at(address)
     if not in_place:
         # Doing it now and doing it later can differ, and predicting must change nothing.
-        histories.copy(parts.histories, slot, np.int64(SCRATCH))
+        histories.copy(parts.histories, slot, wide(SCRATCH))
         slot = SCRATCH
     head, stream, oom = parts.histories.heads[slot], parts.stream[0], parts.latent.bank
     if head.length == 0:
@@ -125,7 +133,7 @@ def _score(parts: Parts, code: int, mode: int) -> float:
 def _learn(parts: Parts, head: Record, code: int, mode: int) -> None:
     stream, query = parts.stream[0], parts.query[0]
     if has(parts.mixer, CONTEXTS):
-        fetch_ahead(parts.tree, head, query.upcoming, np.int64(1))
+        fetch_ahead(parts.tree, head, query.upcoming, wide(1))
         contexts.learn(parts.blend, query, stream.clock)
     if code >= stream.known or mode & NEW:
         latent.recount(parts.latent, code, -parts.census[code].tally)
@@ -144,7 +152,7 @@ def _observe(parts: Parts, slot: int, code: int, mode: int) -> None:
     if has(parts.mixer, CONTEXTS):
         head.hits = (2 * head.hits + (expected_symbol(parts.tree, head) == code)) & 3
         extend_match(parts.tree, head, code)
-        fetch_ahead(parts.tree, head, parts.query[0].upcoming, np.int64(0))
+        fetch_ahead(parts.tree, head, parts.query[0].upcoming, wide(0))
     if has(parts.mixer, OOM):
         if mode & _LEARNING:
             bank.learn(oom, parts.histories.states[slot], bank.class_of(oom, code))
@@ -159,7 +167,7 @@ def _retain(parts: Parts, slot: int, mode: int) -> None:
     head.pending += 1
     if slot == UNKEYED or head.pending == PIECE or mode & CLOSE:
         histories.write_pending(parts.histories, slot, parts.tree, parts.stream[0])
-    ukkonen.grow(parts.tree, np.int64(TREE_STEPS))
+    ukkonen.grow(parts.tree, wide(TREE_STEPS))
 
 
 @inline
@@ -194,7 +202,7 @@ def step(address: int, slot: int, code: int, mode: int) -> float:
         # Symbols that are only observed leave a gap in the text.
         histories.write_pending(parts.histories, slot, parts.tree, stream)
         head.written_to = -1
-    asked = np.int64(histories.UNKNOWN) if mode & NEW else code
+    asked = wide(histories.UNKNOWN) if mode & NEW else code
     if mode & SCORE:
         _ask(parts, slot)
         if has(parts.mixer, CONTEXTS):
@@ -222,9 +230,9 @@ def run(address: int, slots: Codes, codes: Codes, end: int, mode: int, bits: Flo
     """Step through symbols until upkeep is due. Returns how many were done."""
     query = parts_at(address).query[0]
     for t in range(len(codes)):
-        code = np.int64(codes[t])
+        code = wide(codes[t])
         query.upcoming = codes[min(t + 1, len(codes) - 1)]
-        result = step(address, np.int64(slots[t]), code, mode | CLOSE if code == end else mode)
+        result = step(address, wide(slots[t]), code, mode | CLOSE if code == end else mode)
         if result == REFUSED:
             return t
         bits[t] = query.bits

@@ -1,5 +1,6 @@
 """What happens at the memory bound."""
 
+import gc
 import pickle
 import tracemalloc
 
@@ -62,6 +63,7 @@ def test_nbytes_does_not_understate_what_is_allocated(kind):
     tracemalloc.start()
     model = kind(key="case", max_memory_mb=2)
     model.learn_sequence(words, keys)
+    gc.collect()
     held = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
     assert held < 1.1 * model.nbytes
