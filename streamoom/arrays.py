@@ -32,12 +32,16 @@ def next_size(needed: int, limit: int, factor: int) -> int:
     return limit
 
 
+def reserved_size(needed: int, limit: int, row_bytes: int) -> int:
+    """Large arrays that fill from the front leap ahead, since unwritten pages cost nothing."""
+    return next_size(needed, limit, 2 if needed * row_bytes < _HUGE_PAGE // 4 else 16)
+
+
 def reserved(array: NDArray[Any], needed: int, limit: int) -> NDArray[Any]:
-    """An array that fills from the front, with room for at least `needed` of `limit` rows."""
+    """The same vector, with room for at least `needed` of at most `limit` elements."""
     if needed <= len(array):
         return array
-    is_small = needed * array.itemsize * math.prod(array.shape[1:]) < _HUGE_PAGE // 4
-    return enlarged(array, next_size(needed, limit, 2 if is_small else 16))
+    return enlarged(array, reserved_size(needed, limit, array.itemsize))
 
 
 def unwritten_bytes(array: NDArray[Any], used: int) -> int:

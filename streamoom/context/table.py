@@ -15,37 +15,70 @@ from streamoom.state import checked_int, require
 
 MISSING = -1
 
-_HEAD = record(n_rows=np.int64, max_rows=np.int64, hand=np.int64, tick_shift=np.int64)
+_HEAD = record(
+    n_rows=np.int64,
+    max_rows=np.int64,
+    hand=np.int64,  # the last row that was considered for reuse
+    tick_shift=np.int64,
+    room=np.int64,  # the number of rows past which the index needs attention
+    moved=np.int64,  # places copied to the next index
+    n_older=np.int64,  # rows at the start of that copy
+)
 _LOW_HALF = 2**32 - 1
 _TICK_MASK = 2**16 - 1  # `used` is a uint16, and wraps
 _TICKS_PER_FILL = 1024  # fine enough to rank rows by age, coarse enough to wrap rarely
 _CANDIDATES = 4  # rows compared for each one reused
 _MAX_ROWS = 2**30
 _INDEX_BYTES = 16  # a row's share of an index that is at most half full
+# A large index is copied a slice at a time, with a few more rows between, so nothing stalls.
+_PLACES_PER_SLICE, _ROWS_PER_SLICE = 2**18, 256
 
 
 class Table(NamedTuple):
     head: Records  # (1,)
     places: Integers
     rows: Records
+    next_places: Integers  # a larger index while it is being built, and otherwise empty
 
 
 def new_table(row: np.dtype[Any], max_bytes: int, extra_row_bytes: int = 0) -> Table:
     max_rows = min(max_bytes // (row.itemsize + extra_row_bytes + _INDEX_BYTES), _MAX_ROWS)
     head = np.zeros(1, _HEAD)
-    head[0] = (0, max_rows, 0, (max_rows // _TICKS_PER_FILL).bit_length())
-    return Table(head, np.zeros(1, np.int64), aligned_zeros((0,), row))
+    head[0] = (0, max_rows, 0, (max_rows // _TICKS_PER_FILL).bit_length(), 0, 0, 0)
+    return Table(head, np.zeros(1, np.int64), aligned_zeros((0,), row), np.zeros(0, np.int64))
 
 
 def with_room(table: Table, rows: int) -> Table:
     """The same table, in arrays that can take that many more rows or have reached the limit."""
-    head, places, old = table
-    n_rows, max_rows, _, _ = head.item(0)
+    n_rows, max_rows, _, _, room, _, _ = table.head.item(0)
     needed = min(n_rows + rows, max_rows)
-    if 2 * needed > len(places):
-        places = aligned_zeros((2 * next_size(needed, max_rows, 2),), np.int64)
-        _reindex(table.places, places)
-    return Table(head, places, reserved(old, needed, max_rows))
+    if needed > room:
+        table = _grow_index(table, needed)
+    if needed > len(table.rows):
+        table = table._replace(rows=reserved(table.rows, needed, max_rows))
+    return table
+
+
+def _grow_index(table: Table, needed: int) -> Table:
+    """No row is reused meanwhile, since the table is still far from its limit."""
+    head, places, larger = table.head[0], table.places, table.next_places
+    size = 2 * next_size(needed, int(head.max_rows), 2)
+    if len(larger) != size:
+        larger, head.moved, head.n_older = aligned_zeros((size,), np.int64), 0, head.n_rows
+    can_wait = needed < 0.6 * len(places)
+    stop = head.moved + _PLACES_PER_SLICE if can_wait else len(places)
+    _reindex(places[head.moved : stop], larger, head.n_older)
+    if stop < len(places):
+        head.moved, head.room = stop, needed + _ROWS_PER_SLICE
+        return table._replace(next_places=larger)
+    _index_rows(table.rows[: head.n_rows], head.n_older, larger)
+    head.room = size // 2
+    return table._replace(places=larger, next_places=np.zeros(0, np.int64))
+
+
+def _index_rows(rows: Records, first: int, places: Integers) -> None:
+    entries = rows["key"][first:] & ~_LOW_HALF | np.arange(first + 1, len(rows) + 1)
+    _reindex(entries, places, len(rows))
 
 
 def refilled(table: Table, rows: Records, hand: Any) -> Table:
@@ -55,7 +88,7 @@ def refilled(table: Table, rows: Records, hand: Any) -> Table:
     table.rows[: len(rows)].view(np.uint8)[...] = rows.view(np.uint8)
     table.head[0].n_rows = len(rows)
     table.head[0].hand = checked_int(hand, "a table's hand", 0, len(rows))
-    _reindex(rows["key"] & ~_LOW_HALF | np.arange(1, len(rows) + 1), table.places)
+    _index_rows(rows, 0, table.places)
     return table
 
 
@@ -75,7 +108,7 @@ def tick(table: Table, clock: int) -> int:
 @inline
 def has_room(table: Table, rows: int) -> bool:
     needed = min(table.head[0].n_rows + rows, table.head[0].max_rows)
-    return bool(needed <= len(table.rows) and 2 * needed <= len(table.places))
+    return bool(needed <= len(table.rows) and needed <= table.head[0].room)
 
 
 @inline
@@ -140,9 +173,9 @@ def _insert(places: Integers, entry: int) -> None:
 
 
 @bulk_kernel
-def _reindex(entries: Integers, places: Integers) -> None:
+def _reindex(entries: Integers, places: Integers, n_rows: int) -> None:
     for entry in entries:
-        if entry != 0:
+        if 0 < entry & _LOW_HALF <= n_rows:
             _insert(places, entry)
 
 

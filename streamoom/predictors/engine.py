@@ -79,6 +79,7 @@ class Engine:
             (pairs.rows, pairs.head[0].n_rows),
             (parts.counts.words, pairs.head[0].n_rows),
             (lines.rows, lines.head[0].n_rows),
+            *((array, self.keys.n_slots) for array in parts.histories),
             (tree.text, tree.progress[0].length),
             (tree.nodes, tree.progress[0].n_nodes),
         ]
@@ -188,9 +189,10 @@ class Engine:
         """Give a slot to a key. There is room for one beyond the limit."""
         histories = self.parts.histories
         if self.keys.next_slot == len(histories.heads):
-            size = min(2 * self.keys.next_slot, self.keys.max_keys + FIRST_KEYED + 1)
-            size = max(size, self.keys.next_slot + 1)  # Ctrl-C in mid-call can strand a slot
-            larger = Histories(*(arrays.enlarged(array, size) for array in histories))
+            needed = self.keys.next_slot + 1
+            limit = max(self.keys.max_keys + FIRST_KEYED + 1, needed)  # Ctrl-C can strand a slot
+            size = arrays.reserved_size(needed, limit, self.keys.slot_bytes)
+            larger = Histories._make(arrays.enlarged(array, size) for array in histories)
             self.pinned = pinned(self.parts._replace(histories=larger))
         return self.keys.open(key)
 

@@ -15,6 +15,7 @@ class Keys:
     def __init__(self, max_bytes: int, slot_bytes: int) -> None:
         self.slots: OrderedDict[Symbol, int] = OrderedDict()  # the least recently used first
         self.max_keys = max_bytes // (slot_bytes + _ENTRY_BYTES + _USUAL_KEY_BYTES) - 1
+        self.slot_bytes = slot_bytes
         self.n_dropped = 0
         self.n_slots = FIRST_KEYED  # ever in use at once
         self._free: list[int] = []

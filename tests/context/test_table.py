@@ -20,6 +20,20 @@ def look_up(table, key, now, adding):
     return row
 
 
+def test_an_index_that_grows_in_slices_loses_no_key(monkeypatch):
+    monkeypatch.setattr(tables, "_PLACES_PER_SLICE", 512)
+    monkeypatch.setattr(tables, "_ROWS_PER_SLICE", 8)
+    arrivals = np.random.default_rng(0).integers(-(2**63), 2**63, 9_000).tolist()
+    table, was_growing = tables.new_table(ROW, 2**20), 0
+    for row, key in enumerate(arrivals):
+        table = tables.with_room(table, 1)
+        was_growing += len(table.next_places) > 0
+        assert look_up(table, key, 0, True) == row
+    assert was_growing > 100
+    assert [look_up(table, key, 0, False) for key in arrivals] == list(range(9_000))
+    assert np.count_nonzero(table.places) == 9_000
+
+
 @given(st.lists(keys, max_size=120), st.integers(4, 20))
 def test_a_table_finds_exactly_the_keys_in_its_rows(arrivals, max_rows):
     table, rows = tables.new_table(ROW, max_rows * (ROW.itemsize + 16)), {}
