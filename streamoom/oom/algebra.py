@@ -8,6 +8,7 @@ from streamoom.jit import Floats
 from streamoom.oom.estimate import NEGLIGIBLE, Estimate, paper_basis
 
 _RANK_TOLERANCE = 1e-10
+_LARGEST_WELL_SCALED = 30.0  # an entry whose cancellation leaves float32 five digits
 
 
 def stationary_state(operators: Floats, start: Floats) -> Floats:
@@ -96,9 +97,9 @@ def well_scaled(estimate: Estimate) -> tuple[Estimate, Floats]:
     In its basis, states are about as far apart as their predictions.
     """
     dim = estimate.dim
-    if estimate.is_mealy:
+    if np.abs(estimate.operators).max() <= _LARGEST_WELL_SCALED:
         return estimate, np.eye(dim)
-    rows = _spanning_rows(estimate.operators, np.ones(dim), min(dim, 4))
+    rows = _spanning_rows(estimate.operators, np.ones(dim), dim)
     _, sizes, directions = np.linalg.svd(rows)
     sizes = np.maximum(np.pad(sizes, (0, dim - len(sizes))), 1e-6 * sizes[0])
     rho, inverse = sizes[:, None] * directions, directions.T / sizes

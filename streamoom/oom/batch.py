@@ -16,6 +16,7 @@ from streamoom.oom.sample import Fit, Sample, codelength, finish, probabilities
 from streamoom.oom.tables import Tables, count_tables, spectral_characterizer, word_length
 
 MAX_CHOSEN_DIM = 64
+_FAILURE_BITS = 0.05  # a symbol: a fit that is so much worse than mere frequencies has failed
 _TREE_LENGTH = 1 << 20  # a tree of this much text has all the frequent words of a longer one
 _TREE_STEPS = 1 << 19  # between two chances for Ctrl-C
 _CONTEXT_ENTRIES = 1 << 23  # in the contexts' sums
@@ -47,17 +48,21 @@ class Learner:
 
     def fit(self, method: str, dim: int) -> Fit:
         """In that many dimensions, or in fewer if the text does not support them."""
-        dim = min(dim, self._supported_dim)
+        sample, dim, one = self._sample, min(dim, self._supported_dim), np.ones(1)
+        frequencies = sample.frequencies()
+        entropy = -float(frequencies @ np.log2(frequencies))
         while dim > 1:
             try:
                 with np.errstate(all="ignore"):
                     fit = self._by_clg(dim) if method == "clg" else self._by_es(method, dim)
-                if fit.estimate.is_sound:
+                if fit.is_usable and fit.estimate.dim > 1 and fit.bits < entropy + _FAILURE_BITS:
                     return fit
             except np.linalg.LinAlgError:
                 pass
             dim //= 2
-        return self._frequencies()
+        estimate, history = Estimate(frequencies[:, None, None], one, one), list[float]()
+        sample.note(history, 1, finish(codelength(estimate, sample)))
+        return Fit(estimate, history[0], sample.n_classes - 1, tuple(history))
 
     @cached_property
     def _supported_dim(self) -> int:
@@ -71,32 +76,15 @@ class Learner:
                 return period
         return most
 
-    def _frequencies(self) -> Fit:
-        sample, one = self._sample, np.ones(1)
-        estimate = Estimate(sample.frequencies()[:, None, None], one, one)
-        history: list[float] = []
-        sample.note(history, 1, finish(codelength(estimate, sample)))
-        return Fit(estimate, history[0], sample.n_classes - 1, tuple(history))
-
     def _by_clg(self, dim: int) -> Fit:
         iterations, _, rate, prior, seed = self._settings
-        rng, brief = (
-            np.random.default_rng(seed),
-            self._sample.tail(_TRIAL_LENGTH)._replace(report=None),
-        )
-        trials = (
-            finish(
-                clg.clg(
-                    brief,
-                    clg.random_start(brief, dim, rng),
-                    clg.Options(_TRIAL_ITERATIONS, rate=None),
-                )
-            )
-            for _ in range(_TRIALS)
-        )
-        first = min(trials, key=lambda fit: fit.bits).estimate
-        iterations = iterations or clg.ITERATIONS
-        return finish(clg.clg(self._sample, first, clg.Options(iterations, rate=rate, prior=prior)))
+        rng = np.random.default_rng(seed)
+        part = self._sample.tail(_TRIAL_LENGTH)._replace(report=None)
+        trial = clg.Options(_TRIAL_ITERATIONS, rate=None, prior=prior)
+        starts = (clg.random_start(part, dim, rng) for _ in range(_TRIALS))
+        best = min((finish(clg.clg(part, s, trial)) for s in starts), key=lambda fit: fit.bits)
+        options = clg.Options(iterations or clg.ITERATIONS, rate=rate, prior=prior)
+        return finish(clg.clg(self._sample, best.estimate, options))
 
     def _by_es(self, method: str, dim: int) -> Fit:
         sample, tables, iterations = self._sample, self._tables, self._settings.iterations

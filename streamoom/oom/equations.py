@@ -14,6 +14,13 @@ _RANK_TOLERANCE = 1e-4
 _FEWEST_STARTS = 8  # that say more about the starting state than the typical state does
 
 
+def whitening(gram: Floats, tolerance: float = _RANK_TOLERANCE) -> Floats:
+    """The rows B that make B gram B' the identity, without the directions that `gram` lacks."""
+    squares, directions = np.linalg.eigh(gram)
+    kept = squares > tolerance**2 * squares[-1]
+    return np.asarray(directions[:, kept] / np.sqrt(squares[kept])).T
+
+
 class Equations:
     """tau_a = C W_a pinv(C V), with each indicative word weighted by the root of its count.
 
@@ -24,9 +31,7 @@ class Equations:
 
     def __init__(self, sums: Floats, counts: Floats, n_classes: int) -> None:
         means = sums / np.maximum(counts, NEGLIGIBLE)[:, None]
-        squares, directions = np.linalg.eigh(sums.T @ means)
-        kept = squares > _RANK_TOLERANCE**2 * squares[-1]
-        self._basis = (directions[:, kept] / np.sqrt(squares[kept])).T
+        self._basis = whitening(sums.T @ means)
         self.duals: Floats = means @ self._basis.T  # the rows of the pseudo-inverse
         self._sigma = counts @ self.duals
         self._values = np.zeros((n_classes + N_MARKS, sums.shape[1], len(self._basis)))

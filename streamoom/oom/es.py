@@ -4,7 +4,7 @@ import numpy as np
 
 from streamoom.jit import Codes, Floats, Floats32, bulk_kernel
 from streamoom.oom.contexts import NO_CONTEXT, Contexts
-from streamoom.oom.equations import Equations, without_marks
+from streamoom.oom.equations import Equations, whitening, without_marks
 from streamoom.oom.estimate import Estimate
 from streamoom.oom.products import padded_rows
 from streamoom.oom.sample import Fit, Sample, Work, codelength, filtered, sample_of, total_bits
@@ -14,10 +14,14 @@ POOR_MAN_ITERATIONS = 2  # these two are the paper's
 SUFFIX_TREE_ITERATIONS = 4
 FLOORS = (1e-4, 0.003, 0.02, 0.05, 0.12)
 USUAL_FLOOR = 0.02
+_FLOAT32_PRECISION = 1e-6
 
 
 def from_tables(sample: Sample, tables: Tables, characterizer: Floats) -> Work[Estimate]:
     """Equation 5, for a characterizer given as a row for each future word. Marks are symbols."""
+    # In this basis the strengths of C V's directions are correlations, whatever C's scales were.
+    gram = characterizer.T * tables.pairs.sum(0) @ characterizer
+    characterizer = characterizer @ whitening(gram, _FLOAT32_PRECISION).T
     equations = Equations(tables.pairs @ characterizer, tables.pairs.sum(1), sample.n_classes)
     columns, duals = padded_rows(characterizer), padded_rows(equations.duals)
     dim = characterizer.shape[1]

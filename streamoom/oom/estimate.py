@@ -29,10 +29,9 @@ class Estimate(NamedTuple):
         """Whether nothing is negative, so that no probability can be."""
         return bool(min(self.operators.min(), self.start.min(), self.typical.min()) >= 0)
 
-    @property
-    def is_sound(self) -> bool:
-        """Whether every number is finite, and small enough for the filter."""
-        return all(np.abs(part).max() <= LARGEST_ENTRY for part in self)
+    def is_within(self, largest: float = LARGEST_ENTRY) -> bool:
+        """Whether every number is finite, and at most that large."""
+        return all(np.abs(part).max() <= largest for part in self)
 
     def export(self) -> State:
         arrays = zip(self._fields[:3], self[:3], strict=True)
@@ -78,5 +77,5 @@ def restored_estimate(state: State, n_classes: int, max_dim: int) -> Estimate:
         checked_array(state["typical"], "an OOM's typical state", np.float64, (dim,)),
         floor,
     )
-    require(estimate.is_sound, "an OOM")
+    require(estimate.is_within(), "an OOM")
     return estimate

@@ -123,7 +123,7 @@ class Job:
         for name, fit in fits.items():
             if name == ES:
                 fit = yield from es.with_best_floor(fit, plan.es_sample)
-            if fit.estimate.is_sound:
+            if fit.is_usable:
                 # Little of a stale line's record is the new estimate's fault.
                 lag = min(lines[name].lag, _CLOSE_LAG / 2) if name in lines else 0.0
                 lines[name] = Line(fit.estimate, lag, searched.get(name, 0))
@@ -163,13 +163,15 @@ class Job:
         current = latest.estimate if latest else None
         if name == ES:
             return self._spectral_rival(current.dim if current else 0)
-        leader = next(iter(lines), ES)
-        if name not in fits and leader != ES:
-            # A line far behind takes over the leader's states, and ties or unties them.
-            return self._improved(name, fits[leader].estimate, _SEARCHING)
+        leader, rng = next(iter(lines), ES), self._rng
+        # A line far behind takes over the leader's states, and ties or unties them.
+        borrows = name not in fits and leader != ES
+        current = fits[leader].estimate if borrows else current
+        if current and borrows and name == MEALY:  # untying them adds enough parameters
+            return self._improved(name, current, _SEARCHING)
         larger = padded(math.ceil(_DIM_GROWTH * current.dim), UNROLLED) if current else _FIRST_DIM
-        dim, rng = self._within_limits(larger), self._rng
-        if current and dim > current.dim and rng.random() < 0.5:
+        dim = self._within_limits(larger)
+        if current and (borrows or (dim > current.dim and rng.random() < 0.5)):
             return self._improved(name, clg.split(current, dim, rng), _SEARCHING)
         return self._improved(name, clg.random_start(self.plan.sample, dim, rng), _SEARCHING)
 

@@ -68,7 +68,7 @@ class OOM(Persistent):
         if tau.min() >= 0 and w0.min() >= 0:
             typical = np.maximum(typical, 0)  # rounding
         estimate = Estimate(tau, w0, typical, number("floor", floor, 0, 1))
-        self._set(estimate if estimate.is_sound else estimate._replace(typical=w0), alphabet, ())
+        self._set(estimate if estimate.is_within() else estimate._replace(typical=w0), alphabet, ())
 
     def _set(self, estimate: Estimate, alphabet: Any, history: Iterable[float]) -> None:
         self._alphabet = checks.alphabet(alphabet, len(estimate.operators))

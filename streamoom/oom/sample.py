@@ -5,6 +5,7 @@ to the end; a live predictor runs a slice at a time. Costs are nominal nanosecon
 from sizes alone, so that results never depend on timing.
 """
 
+import math
 from collections.abc import Callable, Generator, Iterator
 from typing import NamedTuple, TypeAlias, TypeVar
 
@@ -23,6 +24,7 @@ Report: TypeAlias = Callable[[int, int, float], object]  # dimension, iteration,
 
 CALL_COST = 40_000  # of the numpy calls around a kernel
 _LONGEST_STEP = 2_000_000
+_LARGEST_USABLE_ENTRY = 1e5
 
 
 class Fit(NamedTuple):
@@ -30,6 +32,11 @@ class Fit(NamedTuple):
     bits: float  # a symbol, on the training text
     n_parameters: float  # as many as the text has a say in
     history: tuple[float, ...]  # the bits at each iteration
+
+    @property
+    def is_usable(self) -> bool:
+        """Ill-conditioned equations give huge entries, or NaN."""
+        return self.estimate.is_within(_LARGEST_USABLE_ENTRY) and math.isfinite(self.bits)
 
 
 class Sample(NamedTuple):

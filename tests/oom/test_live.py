@@ -1,0 +1,229 @@
+"""The bank, the re-estimator and `OOMPredictor`."""
+
+import copy
+import pickle
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import streamoom as so
+from streamoom.context import ukkonen
+from streamoom.oom import job
+from streamoom.oom.classes import classified, reclassified
+from streamoom.oom.model import OTHER
+from streamoom.oom.reestimator import METHODS, Reestimator
+from streamoom.state import reporting_damage
+from tests.oom.oracles import estimate_of, excess_bits, random_hmm, random_mealy
+from tests.streams import word_stream
+
+every_method = pytest.mark.parametrize("method", METHODS)
+SOURCE = random_hmm(0)
+STREAM = np.array(SOURCE.sample(40_000, seed=0))
+TRUE_BITS = SOURCE.score_sequence(STREAM)
+
+
+def drive(reestimator, symbols, shortfall=0.0):
+    """Call `work` whenever it is due, on a text that grows. Yields the clock after each call."""
+    tree = ukkonen.indexed(ukkonen.new_tree(symbols))
+    while (clock := reestimator.due) <= len(symbols):
+        tree.progress["length"] = clock
+        reestimator.work(tree, clock, clock, shortfall)
+        assert reestimator.due >= clock + 200
+        yield clock
+
+
+def in_mid_job(method):
+    reestimator = Reestimator(method, None, 20_000_000)
+    next(clock for clock in drive(reestimator, STREAM) if clock > 9_000 and reestimator._job)
+    return reestimator
+
+
+@every_method
+def test_every_method_comes_close_to_the_true_process(method):
+    model = so.OOMPredictor(method=method)
+    assert model.oom is None
+    assert (model.learn_sequence(STREAM) - TRUE_BITS)[20_000:].mean() < 0.01
+    assert excess_bits(model.oom, SOURCE) < 0.01
+    so.OOM(model.oom.operators, model.oom.start)  # conditions (i) and (ii)
+
+
+@every_method
+def test_a_given_dimension_is_kept(method):
+    model = so.OOMPredictor(dim=3, method=method)
+    model.learn_sequence(STREAM[:10_000])
+    assert model.oom.dim == 3
+
+
+def test_the_dimension_grows_with_the_data():
+    model, dims = so.OOMPredictor(method="suffix_tree"), []
+    for part in np.split(np.array(random_hmm(1, 10, 12, 0.2).sample(40_000, 0)), [1_000]):
+        model.learn_sequence(part)
+        dims.append(model.oom.dim)
+    assert dims[0] + 2 <= dims[1]
+
+
+def test_auto_chooses_es_for_the_clock_and_clg_for_a_mealy_source():
+    for source, signed in (so.OOM.probability_clock(), True), (random_hmm(1, 10, 12, 0.2), False):
+        model = so.OOMPredictor()
+        model.learn_sequence(source.sample(30_000, 0))
+        assert (model.oom.operators.min() < 0) == signed
+
+
+def test_a_worse_estimate_is_not_adopted(monkeypatch):
+    model = so.OOMPredictor(method="clg")
+    model.learn_sequence(STREAM[:10_000])
+    honest = job.Job._improved
+
+    def scrambled(*arguments):
+        fit = yield from honest(*arguments)
+        operators = np.random.default_rng(0).permutation(fit.estimate.operators)
+        return fit._replace(estimate=fit.estimate._replace(operators=operators))
+
+    monkeypatch.setattr(job.Job, "_improved", scrambled)
+    version = model._engine.reestimator.bank.head["version"][0]
+    assert (model.learn_sequence(STREAM[10_000:]) - TRUE_BITS[10_000:]).mean() < 0.02
+    assert model._engine.reestimator.bank.head["version"][0] > version + 2
+
+
+def test_a_failed_estimate_leaves_the_previous_model_in_use(monkeypatch):
+    model = so.OOMPredictor(method="suffix_tree")
+    model.learn_sequence(STREAM[:10_000])
+    calls = []
+
+    def fail(*arguments):
+        calls.append(arguments)
+        raise np.linalg.LinAlgError
+
+    monkeypatch.setattr(np.linalg, "eigh", fail)
+    assert (model.learn_sequence(STREAM[10_000:]) - TRUE_BITS[10_000:]).mean() < 0.02
+    assert calls
+
+
+def test_the_states_of_open_keys_are_carried_over_to_new_models():
+    model = so.OOMPredictor(key="k")
+    for symbol in STREAM[:30].tolist():
+        model.learn_one({"k": "old"}, symbol)
+    model.learn_sequence(STREAM[:20_000], keys=np.arange(20_000) // 500)
+    for symbol in STREAM[:30].tolist():
+        model.observe_one({"k": "new"}, symbol)
+    old, new, blank = (model.predict_proba_one({"k": key}) for key in ("old", "new", "blank"))
+    assert old == pytest.approx(new, abs=1e-5)
+    assert old == pytest.approx(SOURCE.predict_proba(STREAM[:30]), abs=0.05)
+    assert old != pytest.approx(blank, abs=0.05)
+
+
+def test_new_symbols_get_operators_of_their_own():
+    model = so.OOMPredictor()
+    model.learn_sequence(STREAM[:5_000])
+    bits = model.learn_sequence(np.where(STREAM == 0, 9, STREAM))
+    assert 9 in model.oom.alphabet
+    assert (bits - TRUE_BITS)[20_000:].mean() < 0.02
+
+
+def test_thousands_of_distinct_symbols_share_one_operator():
+    words, model = word_stream(40_000), so.OOMPredictor()
+    bits = model.learn_sequence(words)
+    assert bits.mean() < so.MarkovPredictor(order=0).learn_sequence(words).mean() - 0.3
+    assert len(model.predict_proba_one({})) == len(set(words.tolist())) > 1_000
+    assert len(model.oom.alphabet) == 64
+    assert model.oom.score_sequence(["never seen"]) == model.oom.score_sequence([OTHER])
+
+
+@pytest.mark.parametrize("kind", [so.OOMPredictor, so.Predictor])
+def test_after_an_abrupt_switch_it_does_as_well_as_a_fresh_model(kind):
+    before, after = random_hmm(1).sample(100_000, 0), STREAM[:20_000]
+    veteran, fresh = kind(alphabet=range(5)), kind(alphabet=range(5))
+    veteran.learn_sequence(before)
+    assert (veteran.learn_sequence(after) - fresh.learn_sequence(after))[10_000:].mean() < 0.03
+
+
+def test_a_stationary_stream_raises_no_alarm():
+    model = so.OOMPredictor()
+    model.learn_sequence(STREAM)
+    assert model._engine.reestimator._schedule.since == 0
+
+
+def test_the_work_for_a_symbol_does_not_grow_and_follows_the_shortfall(monkeypatch):
+    honest, costs = job.Job.take_slice, []
+    monkeypatch.setattr(job.Job, "take_slice", lambda self: costs.append(honest(self)) or costs[-1])
+    symbols = np.random.default_rng(0).integers(4, size=400_000)
+    spent = {clock: sum(costs) for clock in drive(Reestimator("auto", None, 2 * 10**7), symbols)}
+    early = max(cost for clock, cost in spent.items() if clock <= 100_000)
+    assert (sum(costs) - early) / 300_000 < early / 100_000 < 5_000
+    assert max(costs) < 12_000_000
+    costs.clear()
+    list(drive(Reestimator("auto", None, 2 * 10**7), symbols, shortfall=1.0))
+    assert 0 < sum(costs) / 400_000 < 70
+
+
+@pytest.mark.parametrize("max_bytes", [64_000, 1_000_000])
+@pytest.mark.parametrize(("method", "dim"), [("auto", None), ("poor_man", 256), ("clg", 60)])
+def test_memory_stays_within_the_bound(method, dim, max_bytes):
+    reestimator = Reestimator(method, dim, max_bytes)
+    assert max(reestimator.nbytes for _ in drive(reestimator, word_stream(15_000))) <= max_bytes
+    assert reestimator.dim > 0
+
+
+def test_forgotten_codes_are_never_members_again():
+    reestimator = in_mid_job("auto")
+    reestimator.forget_codes(3)
+    symbols = np.where(np.arange(len(STREAM)) < reestimator.due - 256, STREAM, STREAM % 3)
+    for _ in drive(reestimator, symbols):
+        assert reestimator.bank.members[1 : reestimator.bank.head["n_classes"][0]].max() < 3
+
+
+@given(st.sets(st.integers(0, 9), min_size=3, max_size=3), st.sets(st.integers(0, 9)))
+def test_other_members_leave_the_process_as_it_is(old, new):
+    model, old, new = random_mealy(0, size=4), np.int32(sorted(old)), np.int32(sorted(new))
+    operators = reclassified(estimate_of(model), old, new).operators
+    assert operators.sum(0) == pytest.approx(model.operators.sum(0))
+    common = np.intersect1d(old, new)
+    assert np.array_equal(
+        operators[classified(common, new)], model.operators[classified(common, old)]
+    )
+
+
+@every_method
+def test_a_copy_made_in_the_middle_of_a_job_goes_on_bit_for_bit(method):
+    model, done = so.OOMPredictor(method=method), 0
+    while done < 9_000 or not model._engine.reestimator._job:
+        model.learn_sequence(STREAM[done : (done := done + 100)])
+    twin = pickle.loads(pickle.dumps(model))
+    assert twin.nbytes <= 1.5 * model.nbytes
+    assert np.array_equal(twin.learn_sequence(STREAM[done:]), model.learn_sequence(STREAM[done:]))
+
+
+def places(state, path=()):
+    if isinstance(state, dict | list):
+        for key in state if isinstance(state, dict) else range(len(state)):
+            yield from places(state[key], (*path, key))
+    yield path
+
+
+def damaged(value):
+    if isinstance(value, np.ndarray):
+        return [value[:-1], value + 100, -1 - value.astype(np.int32), value[None], None]
+    return [None, -1, 2**61, 1e300, float("nan"), "es", [], {}]
+
+
+def test_a_damaged_state_is_refused_or_harmless():
+    state = in_mid_job("suffix_tree").export()
+    state["job"]["slices"], refused = 0, 0
+    tree = ukkonen.indexed(ukkonen.new_tree(STREAM))
+    for *path, last in list(places(state))[:-1]:
+        holder = broken = copy.deepcopy(state)
+        for key in path:
+            holder = holder[key]
+        for value in damaged(holder[last]):
+            holder[last] = value
+            reestimator = Reestimator("suffix_tree", None, 20_000_000)
+            try:
+                with reporting_damage():
+                    reestimator.restore(broken, n_codes=5)
+            except so.LoadError:
+                refused += 1
+            else:
+                reestimator.work(tree, len(STREAM), len(STREAM), 0.0)
+    assert refused > 300
