@@ -1,0 +1,138 @@
+"""The `streamoom` command. Models load inside each command, so that `--help` answers at once."""
+
+import io
+import os
+import signal
+import sys
+from pathlib import Path
+from typing import Any, NoReturn
+
+import click
+
+from streamoom.cli import options
+from streamoom.cli.terminal import escaped
+
+
+class _Commands(click.Group):
+    def main(self, *args: Any, **kwargs: Any) -> NoReturn:
+        """Every error is one line."""
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")
+        try:
+            sys.exit(super().main(*args, **kwargs | {"standalone_mode": False}))
+        except click.exceptions.NoArgsIsHelpError as error:
+            error.show()
+            sys.exit(error.exit_code)
+        except click.ClickException as error:
+            _fail(error.format_message(), error.exit_code)
+        except OSError as error:
+            where = f"{error.filename}: " if error.filename else ""
+            _fail(f"{where}{error.strerror or error}", 1)
+        except ValueError as error:
+            _fail(str(error), 1)
+        except click.Abort:
+            sys.exit(128 + signal.SIGINT)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            # The reader has what it wanted. Python's last flush must not complain either.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return 0
+
+
+def _fail(message: str, status: int) -> NoReturn:
+    click.echo(f"streamoom: error: {escaped(message)}", err=True)
+    sys.exit(status)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="streamoom")
+def main() -> None:
+    """Predict the next symbol of a stream, and say how surprising each one was."""
+
+
+@main.command()
+@click.argument("file", type=options.INPUT)
+@options.symbols
+@click.option(
+    "--top",
+    type=click.IntRange(0, 10_000),
+    default=5,
+    show_default=True,
+    metavar="N",
+    help="How many surprises and next symbols to list.",
+)
+@click.option(
+    "--exact", is_flag=True, help="Check every guess, not a sample. Several times slower."
+)
+@options.common
+def predict(top: int, exact: bool, as_json: bool, plot: Path | None, **given: Any) -> int:
+    """Summarise a stream, with its most surprising events.
+
+    FILE has one symbol a line, unless an option says otherwise. It may be gzipped, and - is
+    standard input.
+    """
+    from streamoom.cli import predicting
+
+    return predicting.run(options.Settings(**given, plot=plot), top, exact, as_json)
+
+
+@main.command()
+@click.argument("file", type=options.INPUT, default="-")
+@options.symbols
+@click.option(
+    "--false-alarm-rate",
+    "rate",
+    type=click.FloatRange(1e-9, 0.25),
+    metavar="RATE",
+    help="The share of ordinary events that may raise an alarm.  [default: 0.01]",
+)
+@click.option("--alarms-only", is_flag=True, help="Write only the events that raise an alarm.")
+@options.common
+def watch(rate: float | None, alarms_only: bool, as_json: bool, **given: Any) -> int:
+    """Follow a stream, and write a JSON line for each event at once.
+
+    It reads standard input, as in: tail -f app.log | streamoom watch
+    """
+    from streamoom.cli import watching
+
+    return watching.run(options.Settings(**given, live=True), rate, alarms_only)
+
+
+@main.command()
+@click.argument("file", type=options.INPUT)
+@options.table
+@click.option(
+    "--horizon",
+    type=click.IntRange(1, 10_000),
+    default=10,
+    show_default=True,
+    metavar="N",
+    help="How many steps to forecast.",
+)
+@click.option(
+    "--level",
+    type=click.FloatRange(0, 1, min_open=True, max_open=True),
+    default=0.95,
+    show_default=True,
+    help="The probability of each interval.",
+)
+@click.option("--season", type=click.IntRange(1), metavar="N", help="A cycle's length, in rows.")
+@click.option(
+    "--decimal",
+    type=click.Choice([".", ","]),
+    help="The decimal mark, where the numbers leave it in doubt.",
+)
+@options.common
+def forecast(
+    horizon: int, level: float, season: int | None, decimal: str | None, as_json: bool, **given: Any
+) -> int:
+    """Forecast a series of numbers, with intervals.
+
+    FILE has one number a line, or a --column of them, the oldest first.
+    """
+    from streamoom.cli import forecasting
+
+    return forecasting.run(options.Settings(**given), horizon, level, season, decimal, as_json)

@@ -1,0 +1,76 @@
+"""Reads named fields of JSON Lines. Numbers stay as they were typed."""
+
+import json
+import re
+from collections.abc import Iterator
+from itertools import chain
+from typing import Any
+
+from streamoom.cli.source import Block, Source
+from streamoom.cli.tables import Rows, matches, no_such_column
+
+_BEGINNING = re.compile(r'\s*(\[\s*)?\{\s*["}]|\s*[\[{]\s*$')
+_DECODE = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str).raw_decode
+_SPELT = {None: "", True: "true", False: "false"}
+_PATIENCE = 10_000  # records, if none of them has the field
+
+
+def begins(text: str) -> bool:
+    return _BEGINNING.match(text) is not None
+
+
+def read(source: Source, names: list[str], first: Block, blocks: Iterator[Block]) -> Iterator[Rows]:
+    n_records, found, fields = 0, False, None
+    for block in chain([first], blocks):
+        lines: list[int] = []
+        columns: list[list[str]] = [[] for _ in names]
+        for line, text in enumerate(map(str.strip, block.text.split("\n")), block.line):
+            if not text:
+                continue
+            try:
+                record = _record(text)
+                values = [
+                    value.strip()
+                    if type(value := record.get(name)) is str
+                    else _value(record, name)
+                    for name in names
+                ]
+            except ValueError as error:
+                source.reject(line, str(error))
+                continue
+            fields = fields or list(record)
+            lines.append(line)
+            for column, value in zip(columns, values, strict=True):
+                column.append(value)
+        n_records, found = n_records + len(lines), found or any(columns[0])
+        if not found and n_records > _PATIENCE:
+            break
+        yield Rows(lines, columns)
+    if n_records and not found and not source.stop.status:
+        source.fail(None, no_such_column(names[:1], fields or []))
+
+
+def _record(text: str) -> dict[str, Any]:
+    try:
+        record, end = _DECODE(text)
+    except (ValueError, RecursionError):
+        record = end = None
+    if type(record) is not dict or end != len(text):
+        raise ValueError("this is not JSON Lines, which has one whole JSON object on each line")
+    return record
+
+
+def _value(record: Any, name: str) -> str:
+    """Empty if it is missing. A name such as `user.id` reaches into nested objects."""
+    if type(record) is not dict:
+        return ""
+    outer, dot, inner = name.partition(".")
+    values, places = list(record.values()), matches(name, record)
+    if not places:
+        nested = matches(outer, record) if dot else []
+        return _value(values[nested[0]], inner) if nested else ""
+    if len(places) > 1:
+        raise ValueError(f"{len(places)} fields are called {name!r}")
+    if isinstance(value := values[places[0]], list | dict):
+        raise ValueError(f"the field {name!r} holds a list or an object, and not one value")
+    return value.strip() if isinstance(value, str) else _SPELT[value]

@@ -1,0 +1,149 @@
+"""What `predict` keeps of a stream of any length: its course, its accuracy and its surprises."""
+
+import math
+from collections.abc import Sequence
+from itertools import count
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streamoom.cli.events import Batch
+from streamoom.jit import Floats
+
+_MOST_BINS = 4096
+
+# A check of the likeliest symbol takes as long as learning several, so long streams are sampled.
+# Each stretch is as long as all before it, and has its own even sample.
+_FIRST_STRETCH, _CHECKED_IN_FULL = 2**10, 2**16
+_LEAST_CHECKS, _SYMBOLS_PER_CHECK = 2_000, 200
+_SYMBOLS_THAT_DOUBLE_A_CHECK = 250  # known symbols, all of which a check goes through
+
+
+class Course:
+    """The total and the peak of the bits in each of a bounded number of equal bins."""
+
+    def __init__(self) -> None:
+        self.length, self._width = 0, 1
+        self._totals, self._peaks = np.zeros(_MOST_BINS), np.zeros(_MOST_BINS)
+
+    def extend(self, bits: Floats) -> None:
+        while self.length + len(bits) > self._width * _MOST_BINS:
+            self._width *= 2
+            for bins, combine in (self._totals, np.add), (self._peaks, np.maximum):
+                bins[:] = np.pad(combine(bins[::2], bins[1::2]), (0, _MOST_BINS // 2))
+        first, offset = divmod(self.length, self._width)
+        starts = np.arange(-offset, len(bits), self._width).clip(0)
+        place = slice(first, first + len(starts))
+        self._totals[place] += np.add.reduceat(bits, starts)
+        self._peaks[place] = np.maximum(self._peaks[place], np.maximum.reduceat(bits, starts))
+        self.length += len(bits)
+
+    @property
+    def total(self) -> float:
+        return float(self._totals.sum())
+
+    def bins(self) -> tuple[Floats, Floats, Floats]:
+        """Their edges, means and peaks."""
+        edges = np.append(np.arange(0.0, self.length, self._width), self.length)
+        n = len(edges) - 1
+        return edges, self._totals[:n] / np.diff(edges), self._peaks[:n]
+
+    def means(self, parts: int) -> list[float]:
+        """Of that many equal parts of the stream, to the nearest bin."""
+        edges, means, _ = self.bins()
+        split = (np.array_split(each, parts) for each in (means, np.diff(edges)))
+        return [float(np.average(m, weights=w)) for m, w in zip(*split, strict=True) if len(w)]
+
+
+class Learner:
+    """Trains a predictor, and checks its guesses at places that depend on the stream alone."""
+
+    def __init__(self, model: Any, exact: bool) -> None:
+        self.n_checked = 0
+        self._model, self._exact = model, exact
+        self._position = self._stretch_end = 0
+        self._stride = 1
+        self._hits = self._weight = 0
+
+    @property
+    def accuracy(self) -> float:
+        """Each check stands for the symbols up to the next one."""
+        return self._hits / self._weight
+
+    def learn(self, symbols: Sequence[str], keys: Sequence[str] | None) -> Floats:
+        bits, done = [], 0
+        while done < len(symbols):
+            if self._position == self._stretch_end:
+                self._begin_stretch()
+            before_check = -self._position % self._stride
+            size = min(before_check or len(symbols), self._stretch_end - self._position)
+            piece = symbols[done : done + size], keys and keys[done : done + size]
+            if before_check:
+                bits.append(self._model.learn_sequence(*piece))
+            else:
+                result = self._model.evaluate_sequence(*piece, every=self._stride)
+                checked = result.hits[:: self._stride]
+                self.n_checked += len(checked)
+                self._hits += self._stride * int(checked.sum())
+                self._weight += self._stride * len(checked)
+                bits.append(result.bits)
+            done += len(piece[0])
+            self._position += len(piece[0])
+        return np.concatenate(bits)
+
+    def _begin_stretch(self) -> None:
+        length = max(self._position, _FIRST_STRETCH)
+        self._stretch_end += length
+        if self._exact:
+            return
+        checks = _LEAST_CHECKS + length // _SYMBOLS_PER_CHECK
+        if self._stretch_end <= _CHECKED_IN_FULL:
+            checks = _CHECKED_IN_FULL // 2
+        cost = 1 + len(known_symbols(self._model)) // _SYMBOLS_THAT_DOUBLE_A_CHECK
+        # A prime, so that the sample does not fall in step with a cycle in the stream.
+        self._stride = next(
+            n
+            for n in count(math.ceil(length * cost / checks))
+            if all(n % divisor for divisor in range(2, math.isqrt(n) + 1))
+        )
+
+
+def known_symbols(model: Any) -> dict[Any, float]:
+    proba: dict[Any, float] = model.predict_proba_one({model.key: ""})
+    return proba
+
+
+class Surprise(NamedTuple):
+    bits: float
+    position: int  # from 1
+    line: int
+    symbol: str
+    key: str | None
+    before: list[str]
+
+
+class Surprises:
+    """The events with the most bits; of equal ones, the earliest."""
+
+    def __init__(self, most: int, n_before: int) -> None:
+        self.ranked: list[Surprise] = []
+        self.latest: list[str] = []  # the last `n_before` symbols
+        self._most, self._n_before, self._position = most, n_before, 0
+
+    def extend(self, batch: Batch, bits: Floats) -> None:
+        symbols, keys, line_of = batch
+        full = len(self.ranked) == self._most
+        rivals = np.flatnonzero(bits > (self.ranked[-1].bits if full and self._most else -1))
+        for t in rivals[np.argsort(-bits[rivals], kind="stable")[: self._most]].tolist():
+            position, key = self._position + t + 1, keys[t] if keys else None
+            before = self._before(symbols, t)
+            self.ranked.append(
+                Surprise(float(bits[t]), position, line_of(t), symbols[t], key, before)
+            )
+        self.ranked = sorted(self.ranked, key=lambda each: -each.bits)[: self._most]
+        self.latest = self._before(symbols, len(symbols))
+        self._position += len(symbols)
+
+    def _before(self, symbols: Sequence[str], t: int) -> list[str]:
+        joined = [*self.latest, *symbols[max(t - self._n_before, 0) : t]]
+        return joined[max(len(joined) - self._n_before, 0) :]

@@ -1,0 +1,39 @@
+"""Writes users' text so that it stays text."""
+
+from collections.abc import Iterable, Sequence
+
+import click
+
+_LONGEST_SHOWN = 72
+
+
+def escaped(text: str) -> str:
+    """With control characters spelt out, so that none can move the cursor or break the line."""
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+
+
+def quoted(symbol: object) -> str:
+    if isinstance(symbol, str) and len(symbol) > _LONGEST_SHOWN:
+        return f"{symbol[: _LONGEST_SHOWN - 3]!r}..."
+    return repr(symbol)
+
+
+def counted(count: int, unit: str) -> str:
+    return f"{count:,} {unit}{'s' * (count != 1)}"
+
+
+def warn(message: str) -> None:
+    click.echo(f"streamoom: warning: {escaped(message)}", err=True)
+
+
+def heading(text: str) -> str:
+    """click drops the style unless it writes to a terminal."""
+    return click.style(text, bold=True)
+
+
+def columns(rows: Iterable[Sequence[str]], alignments: str) -> list[str]:
+    """Indented lines. `alignments` has a < or a > for each column."""
+    rows = list(rows)
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    formats = [f"{side}{width}" for side, width in zip(alignments, widths, strict=False)]
+    return ["  " + "  ".join(map(format, row, formats)).rstrip() for row in rows]
