@@ -122,7 +122,7 @@ def _score(parts: Parts, code: int, mode: int) -> float:
     if has(mixer, CONTEXTS):
         mixer[CONTEXTS].proba = contexts.probability(parts.blend, parts.query[0])
     proba = mixed(mixer)
-    if mode & _LEARNING and has(mixer, UNIFORM):
+    if mode & _LEARNING and mixer[MARKOV].prior < 1:  # alone, it has nothing to be weighed against
         reweigh(mixer, proba, stream.clock)
     if code >= stream.known and stream.closed_size > 0:
         proba /= stream.closed_size - stream.known
