@@ -5,10 +5,8 @@ import threading
 from collections.abc import Iterable, Sequence
 from typing import Any, Self
 
-import numpy as np
 from river import base
 
-from streamoom.interrupts import deferred_interrupts
 from streamoom.jit import Floats
 from streamoom.parameters import number, whole_number
 from streamoom.predictors import bulk, explain, lookahead, stored
@@ -177,14 +175,9 @@ class SymbolPredictor(Persistent, base.Classifier):
             raise ValueError(
                 f"keys is missing: this model tells sequences apart by {self._field!r}"
             )
-        results, done = [bulk.Evaluation(np.empty(0), np.empty(0, np.int8))], 0
-        for batch in bulk.batches(self._engine, symbols, keys):
-            length = len(batch.symbols.indices)
-            guesses = range(-done % every, length, every) if every else range(0)
-            with deferred_interrupts(), self._lock:
-                results.append(bulk.learn(self._engine, batch, guesses))
-            done += length
-        return bulk.Evaluation(*map(np.concatenate, zip(*results, strict=True)))
+        return bulk.learn(
+            self._engine, bulk.batches(self._engine, symbols, keys), every, self._lock
+        )
 
     def score_sequence(self, symbols: Iterable[Any]) -> Floats:
         """The bits of each symbol from a fresh history. Nothing is learnt."""

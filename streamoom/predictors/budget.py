@@ -8,7 +8,7 @@ TREE_BYTES_PER_SYMBOL = 64
 _FIXED = 96_000  # weights, work arrays and the Python objects
 _KEYS = 0.35  # room for 100,000 keys at the default bound
 _KEYS_WITHOUT_FIELD = 0.04  # only `learn_sequence(keys=...)` can open any
-_SYMBOLS = 0.14
+_SYMBOLS, _SYMBOLS_WITHOUT_FIELD = 0.14, 0.25
 _MOST_FOR_SYMBOLS = 0.6  # a large closed alphabet may take more than its share
 _LEAST_FOR_OOM = 64_000
 _RELATIVE = {"markov": 1, "contexts": 9, "tree": 5, "oom": 2}
@@ -37,7 +37,7 @@ def divide(megabytes: float, parts: Collection[str], keyed: bool, alphabet_bytes
     if alphabet_bytes > _MOST_FOR_SYMBOLS * total:
         needed = int((alphabet_bytes / _MOST_FOR_SYMBOLS + _FIXED) / 2**20) + 1
         raise ValueError(f"this alphabet needs max_memory_mb={needed} or more, not {megabytes:g}")
-    symbols = alphabet_bytes or int(_SYMBOLS * total)
+    symbols = alphabet_bytes or int((_SYMBOLS if keyed else _SYMBOLS_WITHOUT_FIELD) * total)
     keys = int((_KEYS if keyed else _KEYS_WITHOUT_FIELD) * min(total, 1.2 * (total - symbols)))
     holders = {*parts, "tree"} if {"contexts", "oom"} & set(parts) else set(parts)
     relative = {name: share for name, share in _RELATIVE.items() if name in holders}

@@ -1,12 +1,15 @@
 """Feeds sequences to the compiled loop, with the same result as one event at a time."""
 
 from collections.abc import Callable, Iterable, Iterator, Sized
+from contextlib import AbstractContextManager
 from itertools import filterfalse, zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from streamoom.arrays import enlarged
+from streamoom.interrupts import deferred_interrupts
 from streamoom.jit import Codes, Floats
 from streamoom.predictors.engine import Engine
 from streamoom.predictors.histories import SCRATCH, UNKEYED, UNKNOWN
@@ -60,18 +63,34 @@ def _translated(chunk: Chunk, translate: Callable[[Any], int]) -> Codes:
     return table.take(chunk.indices)
 
 
-def learn(engine: Engine, batch: Batch, guesses: range) -> Evaluation:
-    """Learn a batch. Before the positions in `guesses`, also find the likeliest symbol."""
+def learn(
+    engine: Engine, checked: Iterable[Batch], every: int | None, lock: AbstractContextManager[Any]
+) -> Evaluation:
+    """Learn each batch whole. Before one symbol in `every`, also find the likeliest."""
+    total = sum(len(batch.symbols.indices) for batch in checked) if type(checked) is list else 0
+    bits, hits, done = np.empty(total), [np.empty(0, np.int8)], 0
+    for batch in checked:
+        length = len(batch.symbols.indices)
+        if done + length > len(bits):
+            bits = enlarged(bits, 2 * done + length)
+        guesses = range(-done % every, length, every) if every else range(0)
+        hits.append(np.full(length if every else 0, UNCHECKED, np.int8))
+        with deferred_interrupts(), lock:
+            _learn_batch(engine, batch, guesses, Evaluation(bits[done:], hits[-1]))
+        done += length
+    return Evaluation(bits[:done], np.concatenate(hits))
+
+
+def _learn_batch(engine: Engine, batch: Batch, guesses: range, result: Evaluation) -> None:
     symbols, keys = batch
     length = len(symbols.indices)
-    result = Evaluation(np.empty(length), np.full(length, UNCHECKED, np.int8))
     new_symbols, new_keys = (
         _absent(symbols, engine.alphabet.codes),
         _absent(keys, engine.keys.slots),
     )
     if not (engine.alphabet.fits(new_symbols) and engine.keys.fits(new_keys)):
         _learn_singly(engine, batch, guesses, result)
-        return result
+        return
 
     engine.admit(new_symbols)
     for key in new_keys:
@@ -88,7 +107,6 @@ def learn(engine: Engine, batch: Batch, guesses: range) -> Evaluation:
             result.hits[t] = _is_likeliest(engine, int(slots[t]), int(codes[t]))
     if keys:
         _settle_keys(engine, keys)
-    return result
 
 
 def _learn_singly(engine: Engine, batch: Batch, guesses: range, result: Evaluation) -> None:
