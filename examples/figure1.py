@@ -26,6 +26,7 @@ TRAINING_LENGTH, TEST_LENGTH, TEXT_LENGTH = 1_000, 10_000, 42_000
 STATES, SYMBOLS = 10, 5
 DIMS, TEXT_DIMS = (2, 3, 4, 6, 8, 10), (5, 10, 20, 30, 45, 60)
 WORDS_A_PIECE = 20  # pieces of a text go to training and testing in turn
+BAUM_WELCH = {"n_iter": 100, "tol": 1e-4, "implementation": "scaling"}  # stops as in the paper
 COLLAPSING = "CLG, no prior"
 STYLES = {
     "Poor man's ES": {"color": "#cc79a7", "linestyle": ":", "marker": "v"},
@@ -70,9 +71,9 @@ def split_text(text: str, length: int) -> Split:
 
 def baum_welch(symbols: np.ndarray, dim: int, alphabet: range) -> so.OOM:
     """As an OOM with a tiny floor, so that one impossible symbol does not cost infinite bits."""
-    hmm = CategoricalHMM(
-        dim, n_features=len(alphabet), n_iter=100, implementation="scaling", random_state=0
-    ).fit(symbols[:, None])
+    seed = int(symbols.sum()) + dim  # another random start for each fit
+    hmm = CategoricalHMM(dim, n_features=len(alphabet), random_state=seed, **BAUM_WELCH)
+    hmm.fit(symbols[:, None])
     model = so.OOM.from_hmm(hmm.transmat_, hmm.emissionprob_, hmm.startprob_)
     return so.OOM(model.operators, model.stationary_state, floor=1e-3)
 
@@ -116,9 +117,10 @@ def draw(panels: dict[str, tuple[tuple[int, ...], Results]], output: Path) -> No
             axis.grid(alpha=0.25)
         # Let a collapse leave the panel, or it would flatten the other curves.
         others = np.array([values[:, 1] for name, values in results.items() if name != COLLAPSING])
-        axes[1].set_ylim(others.min() - 0.1 * np.ptp(others), others.max() + 0.4 * np.ptp(others))
+        axes[1].set_ylim(others.min() - 0.1 * np.ptp(others), others.max() + 0.2 * np.ptp(others))
         axes[0].set_title(title)
-        axes[2].set(yscale="log", xlabel="Dimension", xticks=dims)
+        axes[2].set(yscale="log", xlabel="Dimension", xticks=dims, ylim=(5e-4, None))
+        axes[2].tick_params(axis="y", which="minor", labelleft=False)
     for axis, label in zip(columns[0], MEASURES, strict=True):
         axis.set_ylabel(label)
     figure.legend(*columns[0][0].get_legend_handles_labels(), loc="outside upper center", ncols=5)

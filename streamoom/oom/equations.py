@@ -11,6 +11,7 @@ from streamoom.oom.products import add_outer, padded
 
 # Directions of C V weaker than this share of the strongest are lost in float32's rounding.
 _RANK_TOLERANCE = 1e-4
+_LEAST_SURVIVAL = 1e-3  # dividing by less would lose condition (ii) to rounding
 _FEWEST_STARTS = 8  # that say more about the starting state than the typical state does
 
 
@@ -65,7 +66,7 @@ def without_marks(joined: Estimate, n_starts: int, n_symbols: int) -> Estimate:
     proba = np.maximum(after.sum(1), NEGLIGIBLE)
     # The risk of an end is divided out where all states share it. Where it belongs to some
     # states, as after a symbol that always ends a sequence, those go on like the typical one.
-    survival = np.clip(after[:n] @ operators.sum((0, 1)) / proba[:n], NEGLIGIBLE, 1)
+    survival = np.clip(after[:n] @ operators.sum((0, 1)) / proba[:n], _LEAST_SURVIVAL, 1)
     operators = operators * (proba[:n] @ survival / (proba[:n] @ survival**2))
     shortfall = 1 - operators.sum((0, 1))
     operators += after[:n, :, None] / after[:n].sum() * shortfall

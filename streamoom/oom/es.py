@@ -150,8 +150,10 @@ class _Record:
             self.estimate = estimate
 
     def best(self) -> Fit:
-        n_parameters = (self.sample.n_classes - 1) * self.estimate.dim**2
-        return Fit(self.estimate, min(self.history), n_parameters, tuple(self.history))
+        # Only the operators of the symbols that are likely in a state can fit noise there.
+        bits = min(self.history)
+        n_parameters = max(min(2**bits, self.sample.n_classes) - 1, 1) * self.estimate.dim**2
+        return Fit(self.estimate, bits, n_parameters, tuple(self.history))
 
 
 @bulk_kernel

@@ -13,7 +13,6 @@ from streamoom.context.ukkonen import Tree
 from streamoom.jit import Codes
 from streamoom.oom import drift, stored
 from streamoom.oom.bank import empty_bank, new_bank
-from streamoom.oom.checks import MAX_DIM
 from streamoom.oom.classes import classified, frequent_codes, reclassified
 from streamoom.oom.contexts import Contexts, read_contexts
 from streamoom.oom.estimate import Estimate
@@ -29,6 +28,7 @@ from streamoom.state import State, checked_int
 from streamoom.symbols import Symbol
 
 METHODS = {"suffix_tree": (ES,), "poor_man": (ES,), "clg": (MEALY, HMM), "auto": LINES}
+MAX_DIM = 128  # beyond it, one step of linear algebra would be too long a pause
 _USUAL_MAX_DIM = 32  # room for two such states takes 256 bytes for each open key
 _GAP = 256  # symbols between two slices
 # A challenger's weight beside the champion's halves with each so many bits of its line's lag.
@@ -117,7 +117,7 @@ class Reestimator:
         if watch.alarmed:
             # The change lies in the first block that lost, so leave half of that out.
             schedule.start_anew(watch.onset + len(block) // 2)
-            self._watch, self._job, self._lines = drift.Watch(appended, appended), None, {}
+            self._watch, self._job, self._lines = watch.afresh(), None, {}
 
     def _begin(self, tree: Tree, window: Codes, appended: int) -> None:
         schedule, contexts = self._schedule, None

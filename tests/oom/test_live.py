@@ -159,7 +159,7 @@ def test_the_work_for_a_symbol_does_not_grow_and_follows_the_shortfall(monkeypat
 
 
 @pytest.mark.parametrize("max_bytes", [64_000, 1_000_000])
-@pytest.mark.parametrize(("method", "dim"), [("auto", None), ("poor_man", 256), ("clg", 60)])
+@pytest.mark.parametrize(("method", "dim"), [("auto", None), ("poor_man", 128), ("clg", 60)])
 def test_memory_stays_within_the_bound(method, dim, max_bytes):
     reestimator = Reestimator(method, dim, max_bytes)
     assert max(reestimator.nbytes for _ in drive(reestimator, word_stream(15_000))) <= max_bytes
