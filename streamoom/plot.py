@@ -69,7 +69,8 @@ def surprise_in_bins(edges: Floats, means: Floats, peaks: Floats, ax: Axes | Non
     """`surprise` for a stream of which only each bin's mean and peak were kept."""
     ax = _axes(ax, "event", "bits")
     name = "each event" if edges[1] - edges[0] == 1 else f"highest of {edges[1] - edges[0]:,.0f}"
-    ax.stairs(peaks, edges + 0.5, fill=True, color=_LIGHT_BLUE, linewidth=0.7, label=name)
+    spikes = ax.stairs(peaks, edges + 0.5, fill=True, color=_LIGHT_BLUE, label=name)
+    spikes.set(edgecolor=_LIGHT_BLUE, linewidth=0.8)  # so that one narrower than a pixel shows
     groups = np.arange(0, len(means), -(-len(means) // _MEANS))
     sizes = np.add.reduceat(np.diff(edges), groups)
     smooth = np.add.reduceat(means * np.diff(edges), groups) / sizes

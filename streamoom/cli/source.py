@@ -49,11 +49,14 @@ class Source:
         self._n_rejected += 1
         if self._n_rejected <= _MOST_WARNINGS:
             last = "; no more are reported" * (self._n_rejected == _MOST_WARNINGS)
-            warn(self._located(line, problem + last))
+            self.note(line, problem + last)
+
+    def note(self, line: int, problem: str) -> None:
+        warn(self._located(line, problem))
 
     def note_gaps(self, count: int, first_line: int) -> None:
         if count:
-            warn(f"{self.name}: no value in {counted(count, 'row')}, from line {first_line} on")
+            self.note(first_line, f"the value is missing ({counted(count, 'such row')} in all)")
 
     def _located(self, line: int | None, problem: str) -> str:
         return f"{self.name}{'' if line is None else f', line {line}'}: {problem}"
@@ -85,12 +88,12 @@ class Source:
         return _NOT_TEXT.sub("", text)
 
     def whole_lines(self) -> Iterator[Block]:
-        """Blocks that end with a newline."""
+        """Blocks that end with a newline. A no-break space looks like a space, and so is one."""
         line, rest = 1, ""
         for block in self.blocks():
             if len(rest) + len(block.text.partition("\n")[0]) > LONGEST_SYMBOL:
                 self.fail(line, f"the line has over {LONGEST_SYMBOL:,} characters")
-            whole, newline, rest = (rest + block.text).rpartition("\n")
+            whole, newline, rest = (rest + block.text.replace("\xa0", " ")).rpartition("\n")
             if newline:
                 yield Block(line, whole + newline)
                 line += whole.count("\n") + 1

@@ -82,6 +82,8 @@ def _find_header(
             return header, Block(header.line + 1, "".join(lines[header.line + 1 - block.line :]))
         if block.line + len(lines) > first.line + _LONGEST_TITLE:
             break
+    if any(cell.startswith('{"') for cell in widest.cells):
+        source.fail(first.line, "this is not JSON Lines, which has an object on every line")
     source.fail(widest.line, no_such_column(names, widest.cells))
 
 

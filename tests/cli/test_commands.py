@@ -1,0 +1,210 @@
+import json
+import os
+import random
+import signal
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import streamoom as so
+from streamoom.cli.summary import Course
+
+CYCLE = "open\nread\nclose\n" * 200
+FAULTY = CYCLE + "\nopen\nclose\n" + CYCLE
+posix = pytest.mark.skipif(os.name != "posix", reason="needs signals and terminals")
+
+
+def test_predict_reports_what_the_library_gives(shell):
+    report, model = shell.report("predict", FAULTY), so.Predictor()
+    bits, hits = model.evaluate_sequence(FAULTY.split())
+    assert report["symbols"] == report["guesses_checked"] == 1202
+    assert report["bits_per_symbol"] == pytest.approx(bits.mean(), abs=1e-6)
+    assert report["accuracy"] == pytest.approx(hits.mean(), abs=1e-6)
+    assert [each["symbol"] for each in report["next"]] == [s for s, _ in model.top_k({}, 5)]
+    listed = [each["bits"] for each in report["surprises"]]
+    assert listed == pytest.approx(sorted(bits, reverse=True)[:5], abs=1e-6)
+    assert (report["surprises"][0]["line"], report["surprises"][0]["symbol"]) == (603, "close")
+
+
+def test_keys_and_end_reach_the_model(shell):
+    rng = random.Random(0)
+    keys, symbols = rng.choices("xyz", k=300), rng.choices("ab.", k=300)
+    text = "k,s\n" + "".join(map("{},{}\n".format, keys, symbols))
+    bits = so.Predictor(key="k", end=".").learn_sequence(symbols, keys)
+    report = shell.report("predict --column s --key k --end .", text)
+    assert report["bits_per_symbol"] == pytest.approx(bits.mean(), abs=1e-6)
+
+
+def test_sampled_accuracy_is_labelled_weighted_and_close(shell, monkeypatch):
+    # Easy at first and hard later, with a cycle that an even stride would fall in step with.
+    rng = random.Random(0)
+    text = "a" * 70_000 + "".join("-" + rng.choice("abcd") for _ in range(65_000))
+    report = shell.report("predict --chars", text)
+    assert report["guesses_checked"] < report["symbols"] / 2
+    assert report["accuracy"] == pytest.approx((70_000 + 65_000 * 1.25) / 200_000, abs=0.02)
+    monkeypatch.setattr("streamoom.cli.source._BLOCK_BYTES", 9_999)
+    assert shell.report("predict --chars", text) == report
+    assert "estimated from" in shell.run("predict --chars", text).stdout
+
+
+@given(st.lists(st.integers(1, 5000), min_size=1, max_size=6))
+def test_the_course_keeps_each_bins_mean_and_peak(sizes):
+    bits, course = np.random.default_rng(0).random(sum(sizes)), Course()
+    for piece in np.split(bits, np.cumsum(sizes)[:-1]):
+        course.extend(piece)
+    edges, means, peaks = course.bins()
+    bins = np.split(bits, edges[1:-1].astype(int))
+    assert np.allclose(means, [each.mean() for each in bins])
+    assert peaks.tolist() == [each.max() for each in bins]
+
+
+@pytest.mark.parametrize("command", ["predict", "predict --chars", "watch", "predict --column a"])
+def test_control_characters_are_escaped(shell, command):
+    result = shell.run(command, "a\n\x1b[2J\x9b\u202e\x07b\n" * 3)
+    assert all(line.isprintable() for line in result.output.split("\n"))
+    assert "1b" in result.output
+
+
+def test_watch_raises_one_alarm_and_says_what_it_expected(shell):
+    (alarm,) = shell.lines("watch --alarms-only", FAULTY)
+    assert (alarm["line"], alarm["symbol"], alarm["expected"]) == (603, "close", "read")
+    bits = [event["bits"] for event in shell.lines("watch", FAULTY)]
+    assert bits == pytest.approx(so.Predictor().learn_sequence(FAULTY.split()), abs=1e-4)
+
+
+def test_forecast_gives_the_librarys_intervals_across_a_gap(shell):
+    values, model = np.random.default_rng(0).normal(size=60).tolist(), so.SNLSForecaster()
+    model.learn_sequence(values)
+    model.skip_one()
+    text = "\n".join([*map(repr, values), "NA"])
+    last = shell.report("forecast --horizon 3 --level 0.8", text)["forecasts"][-1]
+    assert (last["low"], last["high"]) == model.forecast_dist(3)[-1].interval(0.8)
+
+
+@pytest.mark.parametrize("text", ["5", "0\n0\n0", "1e-30\n2e-30\n", "1e99\n-1e99"])
+def test_forecast_copes_with_extreme_series(shell, text):
+    assert shell.run("forecast", text).exit_code == 0
+    json.dumps(shell.report("forecast", text), allow_nan=False)
+
+
+@pytest.mark.parametrize("command", ["predict", "watch", "forecast"])
+def test_a_resumed_run_equals_one_long_run_and_draws(shell, command):
+    first, second = "1\n2\n3\n" * 100, "1\n3\n2\n" * 10
+    shell.lines(f"{command} --state parts", first)
+    shell.lines(f"{command} --state parts --plot a.png", second)
+    shell.lines(f"{command} --state whole", first + second)
+    assert (shell.folder / "a.png").read_bytes().startswith(b"\x89PNG")
+    models = [so.load(name) for name in ("parts", "whole")]
+    bits = [
+        getattr(m, "model", m).learn_sequence([1, 2] if command == "forecast" else "12")
+        for m in models
+    ]
+    assert bits[0].tolist() == bits[1].tolist()
+
+
+def test_predict_and_watch_share_a_state(shell):
+    shell.report("predict --state model", CYCLE)
+    assert shell.lines("watch --state model", "open\n")[0]["next"] == "read"
+    assert shell.report("predict --state model", "read\n")["resumed"] == 601
+    assert so.load("model").model.n_learnt == 602
+
+
+@pytest.mark.parametrize(
+    ("command", "contents", "message"),
+    [
+        ("forecast --state model", "1", "holds a Predictor"),
+        ("predict --state model --end x", "a", "without --end"),
+        ("watch --state model --column a --key b", "a,b", "without --key"),
+        ("predict --state model", b"a\n" * 200_000 + b"\xff", "line 200001"),
+        ("predict --state notes", "a", "not a model"),
+        ("predict --state input", "a", "same file"),
+        ("predict --state nowhere/model", "a", "no folder"),
+        ("predict --plot notes", "a", ".png"),
+        ("predict --chars --words", "a", "choose one"),
+        ("predict --encoding nonsense", "a", "not a text encoding"),
+        ("predict --top many", "a", "--top"),
+    ],
+    ids=lambda value: str(value)[:24],
+)
+def test_an_error_is_one_line_and_leaves_files_alone(shell, command, contents, message):
+    shell.report("predict --state model", CYCLE)
+    (shell.folder / "notes").write_text("precious")
+    before = (shell.folder / "model").read_bytes()
+    assert message in shell.error(command, contents)
+    assert (shell.folder / "model").read_bytes() == before
+    assert (shell.folder / "notes").read_text() == "precious"
+
+
+def test_watch_saves_the_events_before_a_bad_one(shell):
+    assert "line 3" in shell.error("watch --state model", b"a\nb\n\xff\n")
+    assert so.load("model").model.n_learnt == 2
+
+
+def answered(process, line):
+    process.stdin.write(line)
+    return json.loads(process.stdout.readline())
+
+
+@posix
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_watch_answers_at_once_and_saves_on_a_signal(start, number):
+    process = start("watch --state model")
+    assert answered(process, b"a\n")["symbol"] == "a"
+    assert answered(process, b"b\nhalf a li")["symbol"] == "b"
+    process.send_signal(number)
+    assert process.wait(60) == 128 + number
+    assert process.stderr.read() == b""
+    assert so.load("model").model.n_learnt == 2
+
+
+@posix
+def test_predict_saves_while_idle_and_reports_when_interrupted(shell, start):
+    process = start("predict - --state model --save-every 0.1")
+    process.stdin.write(b"a\nb\n")
+    while not (shell.folder / "model").exists() and process.poll() is None:
+        time.sleep(0.05)
+    assert so.load("model").n_learnt == 2
+    process.send_signal(signal.SIGINT)
+    assert b"2 lines before the interruption" in process.stdout.read()
+
+
+def test_two_runs_on_one_state_both_keep_their_work(shell, start):
+    process = start("watch --state model")
+    answered(process, b"a\n")
+    shell.report("predict --state model", CYCLE)
+    assert b"another program" in process.communicate()[1]
+    assert so.load("model").n_learnt == 600
+    (other,) = shell.folder.glob("model.*")
+    assert so.load(other).model.n_learnt == 1
+
+
+@posix
+def test_a_closed_pipe_ends_quietly_and_saves(start):
+    process = start("watch --state model")
+    answered(process, b"a\n")
+    process.stdout.close()
+    process.stdin.write(b"b\n")
+    assert (process.wait(60), process.stderr.read()) == (0, b"")
+    assert so.load("model").model.n_learnt == 2
+
+
+@posix
+def test_progress_shows_on_a_terminal_only(shell, start):
+    assert shell.run("predict", CYCLE).stderr == ""
+    screen, terminal = os.openpty()
+    assert start("predict input", stderr=terminal).wait(120) == 0
+    os.close(terminal)
+    with open(screen, "rb", buffering=0) as shown:
+        assert b"%" in shown.read(4096)
+
+
+def test_help_imports_nothing_heavy():
+    command = [sys.executable, "-X", "importtime", "-m", "streamoom", "predict", "--help"]
+    result = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "--chars" in result.stdout
+    assert "numpy" not in result.stderr

@@ -1,0 +1,175 @@
+"""Files as people save them give the clean file's symbols, or a message with the line."""
+
+import csv
+import gzip
+import io
+import math
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from streamoom.cli import decimals, events, source
+from streamoom.cli.options import Settings
+from streamoom.cli.stopping import Stop
+
+CLEAN = 'case,step\n1,007\n2,NA\n1,"a,b"\n2,é\n'
+EVENTS = [("1", "007"), ("2", "NA"), ("1", "a,b"), ("2", "é")]
+SAVED = {
+    "clean": CLEAN,
+    "mark": "\ufeff" + CLEAN,
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "cr": CLEAN.replace("\n", "\r"),
+    "no last newline": CLEAN[:-1],
+    "gzip": gzip.compress(CLEAN.encode()),
+    "semicolons": "sep=;\ncase;step\n1;007\n2;NA\n1;a,b\n2;é\n",
+    "tabs": "case\tstep\n1\t007\n2\tNA\n1\ta,b\n2\té\n",
+    "spaces": 'case , step\n1 , 007\n2, NA \n1, "a,b"\n2, é\n',
+    "empty rows": "\n" + CLEAN.replace("\n", "\n,\n\n"),
+    "trailing commas": CLEAN.replace("\n", ",,\n"),
+    "header's case": CLEAN.replace("case,step", '"Case",STEP'),
+    "title": "Steps, by case\nstep\n\n" + CLEAN,
+    "joined": CLEAN.replace("2,NA", "\ufeffcase,step\n2,NA"),
+    "json": '{"case": 1, "step": "007"}\n{"Step": "NA", "case": 2}\n\n'
+    '{"case": 1, "step": "a,b"}\n{"case": "2", "step": "\\u00e9"}',
+}
+PER_EXAMPLE = settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
+
+
+def opened(folder, contents, **options):
+    path = folder / "input"
+    path.write_bytes(contents.encode() if isinstance(contents, str) else contents)
+    defaults = dict.fromkeys(["column", "delimiter", "skip_bad", "state", "save_every", "plot"])
+    return source.Source(Settings(str(path), encoding="utf-8", **defaults | options), Stop())
+
+
+def read(folder, contents, **options):
+    return [
+        (batch.line_of(t), batch.keys and batch.keys[t], symbol)
+        for batch in events.batches(opened(folder, contents, **options))
+        for t, symbol in enumerate(batch.symbols)
+    ]
+
+
+@pytest.mark.parametrize("live", [False, True])
+@pytest.mark.parametrize("name", SAVED)
+def test_a_saved_table_gives_the_clean_events(tmp_path, name, live):
+    found = read(tmp_path, SAVED[name], column="step", key="case", live=live)
+    assert [event[1:] for event in found] == EVENTS
+
+
+@PER_EXAMPLE
+@given(st.text("ab é\n\r"), st.integers(1, 9), st.booleans())
+def test_text_is_cut_alike_in_blocks_of_any_size(tmp_path, monkeypatch, text, size, live):
+    monkeypatch.setattr(source, "_BLOCK_BYTES", size)
+    lines = list(enumerate(io.StringIO(text, newline=None), 1))
+    for mode, cut in ("chars", list), ("words", str.split), ("skip_bad", lambda s: [s.strip()]):
+        expected = [(n, None, symbol) for n, line in lines for symbol in cut(line) if symbol]
+        assert read(tmp_path, text, live=live, **{mode: True}) == expected
+
+
+@PER_EXAMPLE
+@given(st.lists(st.text('a,;"\n')), st.sampled_from([1, 7, 1000]), st.sampled_from(",;\t"))
+def test_quoted_cells_keep_their_text_and_line(tmp_path, monkeypatch, cells, size, delimiter):
+    monkeypatch.setattr(source, "_BLOCK_BYTES", size)
+    text, expected = io.StringIO(), []
+    writer = csv.writer(text, delimiter=delimiter)
+    writer.writerow(["other", "step"])
+    for cell in cells:
+        expected.append((text.getvalue().count("\n") + 1, None, f"<{cell}>"))
+        writer.writerow([cell, f"<{cell}>"])
+    assert read(tmp_path, text.getvalue(), column="step") == expected
+
+
+def test_json_values_stay_as_typed_and_may_be_nested(tmp_path):
+    text = "".join(f'{{"a": {{"b": {value}}}}}\n' for value in ("1.50", "true", "null", "1e3"))
+    assert read(tmp_path, text, column="a.b") == [
+        (1, None, "1.50"),
+        (2, None, "true"),
+        (4, None, "1e3"),
+    ]
+
+
+def test_a_no_break_space_is_a_space_except_among_characters(tmp_path):
+    assert read(tmp_path, "a\xa0b") == [(1, None, "a b")]
+    assert read(tmp_path, "\xa0", chars=True) == [(1, None, "\xa0")]
+
+
+def test_numbers_can_be_masked(tmp_path):
+    found = read(tmp_path, "10:02 GET /user/a7f took 15ms\n", mask_numbers=True)
+    assert found == [(1, None, "#:# GET /user/# took #")]
+
+
+@pytest.mark.parametrize(
+    ("contents", "message"),
+    [
+        ("a,b\n1,2\n", "line 1: there is no column 'step' among 'a', 'b'"),
+        ("step,case,step\n", "line 1: 2 columns are called 'step'"),
+        ("case,step\n1,a\n1,b,c\n", "line 3: the row has 3 cells"),
+        ("step,case\na,1\nTotal: 1\n", "line 3: the row has 1 cell,"),
+        ('case,step\n1,"a\n1,b\n', "line 2: a quotation mark"),
+        ("case,step\n1,a\n,b\n", "line 3: the key 'case' is empty"),
+        (CLEAN.encode("cp1252"), "line 5: the byte 0xe9 is not utf-8"),
+        (CLEAN.encode("utf-16-le"), "--encoding utf-16"),
+        (gzip.compress(CLEAN.encode())[:-9], "cut short"),
+        ('{"case": 1, "step": "a"}\n{"case": 1, "st\n', "line 2: this is not JSON Lines"),
+        ('[\n {"step": 1}\n]', "line 1: this is not JSON Lines"),
+        ('{"case": 1, "step": [1]}\n', "line 1: the field 'step' holds a list"),
+        ('# note\n{"case": 1, "step": "a"}', "line 1: this is not JSON Lines"),
+        ('{"case": 1}\n', "there is no column 'step' among 'case'"),
+        ("case,step\n", "no events"),
+        pytest.param("case,step\n" + "a" * 1_000_001, "line 2: the line has over", id="long"),
+    ],
+)
+def test_a_bad_table_gets_its_cause_and_line(shell, contents, message):
+    assert message in shell.error("predict --column step --key case", contents)
+
+
+def test_skipped_rows_are_reported(shell):
+    result = shell.run("predict --column b --skip-bad", "a,b\n1,x\n1,2,3\n1,\n1,y\n")
+    assert "2 events" in result.stdout
+    assert "line 3: the row has 3 cells" in result.stderr
+    assert "line 4: the value is missing (1 such row in all)" in result.stderr
+
+
+def test_another_encoding_can_be_named(shell):
+    saved = shell.report("predict --encoding utf-16", CLEAN.encode("utf-16"))
+    assert saved == shell.report("predict", CLEAN)
+
+
+@pytest.mark.parametrize("size", [3, 1000])
+@pytest.mark.parametrize(
+    ("text", "mark", "expected"),
+    [
+        ("t,v\n1,1.234\n2,-5e1\n3,NA\n4,\n", None, [1.234, -50, math.nan, math.nan]),
+        ("t;v\n1;1,234\n2;7\n3;0,5\n", None, [1.234, 7, 0.5]),
+        ("t;v\n1;1.234\n2;1.234,5\n3;\u22121 234\n", None, [1234, 1234.5, -1234]),
+        ('t,v\n1,"1,234"\n2,"1,234,567.5"\n', None, [1234, 1234567.5]),
+        ("v\n1,5\n2,25\n", None, [1.5, 2.25]),
+        ("t,v\n" + "1,2\n" * 5 + "Total,10\n", None, [2] * 5),
+        ("t,v\n" + "1,2\n" * 5 + "1,10\n1,3\n", None, [2, 2, 2, 2, 2, 10, 3]),
+        ("t;v\n1;1.234\n", ".", [1.234]),
+        ("t;v\n1;1.234\n", ",", [1234]),
+    ],
+)
+def test_numbers_are_read_with_the_files_mark(tmp_path, monkeypatch, size, text, mark, expected):
+    monkeypatch.setattr(source, "_BLOCK_BYTES", size)
+    values = [
+        v for batch in decimals.series(opened(tmp_path, text, column="v"), mark) for v in batch
+    ]
+    assert values == pytest.approx(expected, nan_ok=True)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("t;v\n1;7\n2;1,234\n", "line 3: 1,234 is 1234 with --decimal ., or 1.234 with"),
+        ("t;v\n1;1.234\n", "line 2: 1.234 is 1.234 with"),
+        ("t;v\n1;1.5\n2;1,5\n", "line 3: '1,5' is not a number with a decimal point"),
+        ("v\n1\n5%\n", "line 3: '5%' is not a number"),
+        ("v\n1e999\n", "line 2: '1e999' is larger"),
+        ("v\n", "no numbers"),
+    ],
+)
+def test_a_doubtful_number_is_never_guessed(shell, text, message):
+    assert message in shell.error("forecast --column v --json", text)
