@@ -43,7 +43,7 @@ def main(picture: str | None = None) -> tuple[list[int], list[int]]:
             print(f"event {t + 1}: {bits[-1]:4.1f} bits for {labels[t]}")
         detector.learn_one(x)
     if picture:
-        named = {t: label for t, label in labels.items() if t in faults}
+        named = {t: f"stray {log[t]!r}" if t in faults else "false alarm" for t in labels}
         axes = so.plot.surprise(bits, alarms, labels=named)
         so.plot.save(axes, picture, title="Three faults in a service's log")
     return list(labels), faults

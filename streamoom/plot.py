@@ -10,6 +10,7 @@ Each function draws on `ax`, or on a new figure, and returns the axes.
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import islice, pairwise
 from typing import Any
 
 import numpy as np
@@ -33,7 +34,7 @@ _SIZE, _DOTS_PER_INCH = (9.0, 3.6), 130
 _MOST_BINS = 2_000  # more than a picture has pixels across
 _MEANS = 100
 _MOST_LABELS, _LONGEST_LABEL = 8, 40
-_MOST_STATES, _MOST_JOINED = 5_000, 300
+_MOST_STATES, _MOST_ARROWS, _SAME_STATE_DIGITS = 5_000, 40, 6
 _INNER_LEVEL = 0.5
 
 
@@ -111,9 +112,10 @@ def weights(history: Mapping[int, Mapping[str, float]], ax: Axes | None = None) 
 def states(oom: Any, symbols: Iterable[Symbol], ax: Axes | None = None) -> Axes:
     """The path of an OOM's state through the first 5,000 symbols, coloured by the last symbol.
 
-    The states are projected on the plane in which they vary most.
+    States are projected on the plane in which they vary most. Arrows show the first moves.
     """
-    word = [symbol for symbol, _ in zip(symbols, range(_MOST_STATES), strict=False)]
+    first = islice(symbols, _MOST_STATES)
+    word = [symbol.item() if isinstance(symbol, np.generic) else symbol for symbol in first]
     if not word:
         raise ValueError("symbols is empty")
     path = _path(oom, word)
@@ -121,7 +123,11 @@ def states(oom: Any, symbols: Iterable[Symbol], ax: Axes | None = None) -> Axes:
     directions = np.linalg.svd(centred, full_matrices=False).Vh[:2]
     points = np.pad(centred @ directions.T, ((0, 0), (0, 2 - len(directions))))
     ax = _axes(ax, "first principal component", "second principal component")
-    ax.plot(*points[:_MOST_JOINED].T, color="#CCCCCC", linewidth=0.6, zorder=1)
+    ax.plot(points[:, 0], points[:, 1], linestyle="none")  # sets the limits
+    moves = dict.fromkeys(pairwise(map(tuple, points.round(_SAME_STATE_DIGITS).tolist())))
+    arrow = {"arrowstyle": "->", "color": "#B0B0B0", "linewidth": 0.7, "shrinkA": 4, "shrinkB": 4}
+    for before, then in islice(moves, _MOST_ARROWS):
+        ax.annotate("", then, before, arrowprops=arrow, zorder=1)
     commonest = sorted(dict.fromkeys(word), key=word.count, reverse=True)[: len(_COLOURS)]
     for symbol, colour in zip(commonest, _COLOURS, strict=False):
         after = points[[each == symbol for each in word]]

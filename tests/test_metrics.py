@@ -33,6 +33,7 @@ def test_junk_wins_under_cross_entropy_and_loses_under_codelength():
     assert not junk_wins(so.metrics.Codelength)
 
 
+@pytest.mark.filterwarnings("ignore:Passing an instance")  # which older releases of river need
 def test_it_rolls():
     metric = utils.Rolling(so.metrics.Codelength(), window_size=2)
     for proba in 0.001, 0.5, 0.25:

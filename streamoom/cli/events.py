@@ -3,13 +3,12 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import compress, count, islice
+from itertools import compress, count
 from typing import NamedTuple
 
 from streamoom.cli import json_lines, tables
 from streamoom.cli.source import LONGEST_SYMBOL, Block, Source
 
-_WORD = re.compile(r"\S+")
 _WORD_WITH_A_DIGIT = re.compile(r"\b[^\W\d]*+\d\w*")
 
 
@@ -50,7 +49,7 @@ def _chars(source: Source) -> Iterator[Batch]:
 
 def _words(source: Source) -> Iterator[Batch]:
     def line_of(block: Block, index: int) -> int:
-        return _line_at(block, next(islice(_WORD.finditer(block.text), index, None)).start())
+        return _line_at(block, len(block.text) - len(block.text.split(maxsplit=index)[-1]))
 
     line, rest = 1, ""  # a word that the next block may go on with
     for block in source.blocks():

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterator
 from itertools import chain
+from operator import itemgetter
 from typing import Any
 
 from streamoom.cli.source import Block, Source
@@ -20,34 +21,47 @@ def begins(text: str) -> bool:
 
 
 def read(source: Source, names: list[str], first: Block, blocks: Iterator[Block]) -> Iterator[Rows]:
-    n_records, found, fields = 0, False, None
+    n_records, found = 0, False
     for block in chain([first], blocks):
-        lines: list[int] = []
-        columns: list[list[str]] = [[] for _ in names]
-        for line, text in enumerate(map(str.strip, block.text.split("\n")), block.line):
-            if not text:
-                continue
-            try:
-                record = _record(text)
-                values = [
-                    value.strip()
-                    if type(value := record.get(name)) is str
-                    else _value(record, name)
-                    for name in names
-                ]
-            except ValueError as error:
-                source.reject(line, str(error))
-                continue
-            fields = fields or list(record)
-            lines.append(line)
-            for column, value in zip(columns, values, strict=True):
-                column.append(value)
-        n_records, found = n_records + len(lines), found or any(columns[0])
+        rows = _regular_rows(names, block) or _rows(source, names, block)
+        n_records, found = n_records + len(rows.lines), found or any(rows.columns[0])
         if not found and n_records > _PATIENCE:
             break
-        yield Rows(lines, columns)
+        yield rows
     if n_records and not found and not source.stop.status:
-        source.fail(None, no_such_column(names[:1], fields or []))
+        fields = list(_record(first.text.strip().partition("\n")[0].strip()))
+        source.fail(None, no_such_column(names[:1], fields))
+
+
+def _regular_rows(names: list[str], block: Block) -> Rows | None:
+    """In one call of the parser, if each line is an object with the very names."""
+    text = "[" + block.text[:-1].replace("\n", ",\n") + "]"
+    try:
+        records, end = _DECODE(text)
+        columns = [list(map(str.strip, map(itemgetter(name), records))) for name in names]
+    except (ValueError, RecursionError, LookupError, TypeError):
+        return None
+    if end != len(text) or len(records) != block.text.count("\n"):
+        return None
+    return Rows(range(block.line, block.line + len(records)), columns)
+
+
+def _rows(source: Source, names: list[str], block: Block) -> Rows:
+    lines: list[int] = []
+    columns: list[list[str]] = [[] for _ in names]
+    for line, text in enumerate(map(str.strip, block.text.split("\n")), block.line):
+        if not text:
+            continue
+        try:
+            record = _record(text)
+            values = [_value(record, name) for name in names]
+        except ValueError as error:
+            source.reject(line, str(error))
+            continue
+        lines.append(line)
+        for column, value in zip(columns, values, strict=True):
+            column.append(value)
+    return Rows(lines, columns)
 
 
 def _record(text: str) -> dict[str, Any]:

@@ -1,22 +1,27 @@
 """`streamoom predict`."""
 
 import json
+from collections.abc import Iterator
+from itertools import chain
+from pathlib import Path
 from typing import Any
 
 import click
 
 from streamoom.cli import events
+from streamoom.cli.events import Batch
 from streamoom.cli.options import Settings
 from streamoom.cli.source import Source
 from streamoom.cli.stopping import Stop
 from streamoom.cli.store import Store
-from streamoom.cli.summary import Course, Learner, Surprises, known_symbols
+from streamoom.cli.summary import LONGEST_SHORT_STREAM, Course, Learner, Surprises, known_symbols
 from streamoom.cli.terminal import columns, counted, escaped, heading, quoted, warn
 
 _SHOWN_BEFORE = {"character": 32, "word": 5}
 _DIGITS = 6
 _LEAST_FOR_TENTHS = 100
 _MOSTLY_NEW = 0.9
+_MOST_READ_AHEAD = 2**24  # characters
 
 Report = dict[str, Any]
 
@@ -25,11 +30,13 @@ def run(settings: Settings, top: int, exact: bool, as_json: bool) -> int:
     store = Store(settings)
     model = store.predictor()
     n_resumed, last_key = model.n_learnt, None
-    learner, course = Learner(model, exact), Course()
+    course = Course()
     surprises = Surprises(top, _SHOWN_BEFORE.get(settings.unit, 0))
     with Stop() as stop, store.saving(store.resumed or model):
         source = Source(settings, stop)
-        for batch in events.batches(source):
+        batches, short = _sized_up(events.batches(source), settings)
+        learner = Learner(model, exact, short)
+        for batch in batches:
             with store.lock:
                 bits = learner.learn(batch.symbols, batch.keys)
             course.extend(bits)
@@ -47,6 +54,7 @@ def run(settings: Settings, top: int, exact: bool, as_json: bool) -> int:
         "bits_per_symbol": round(course.total / course.length, _DIGITS),
         "bits_by_tenth": [round(bits, _DIGITS) for bits in course.means(10)],
         "accuracy": round(learner.accuracy, _DIGITS),
+        "accuracy_margin": round(learner.margin, _DIGITS),
         "guesses_checked": learner.n_checked,
         "surprises": [
             each._asdict() | {"bits": round(each.bits, _DIGITS), "before": joiner.join(each.before)}
@@ -74,6 +82,19 @@ def run(settings: Settings, top: int, exact: bool, as_json: bool) -> int:
     return stop.status
 
 
+def _sized_up(batches: Iterator[Batch], settings: Settings) -> tuple[Iterator[Batch], bool]:
+    """The same batches, and whether the stream may be a short one."""
+    if settings.state and not Path(settings.file).is_file():
+        return batches, True  # what a slow pipe has sent must be learnt before the next save
+    head, length, size = [], 0, 0
+    for batch in batches:
+        head.append(batch)
+        length, size = length + len(batch.symbols), size + sum(map(len, batch.symbols))
+        if length > LONGEST_SHORT_STREAM or size > _MOST_READ_AHEAD:
+            return chain(head, batches), False
+    return iter(head), True
+
+
 def _text(report: Report, source: Source) -> str:
     unit, length = source.settings.unit, report["symbols"]
     title = f"{escaped(source.name)}: {counted(length, unit)}"
@@ -82,7 +103,7 @@ def _text(report: Report, source: Source) -> str:
         title += f" after {report['resumed']:,} learnt earlier"
     accuracy = f"{report['accuracy']:.1%}"
     if report["guesses_checked"] < length:
-        accuracy += f", estimated from {report['guesses_checked']:,} guesses"
+        accuracy += f" +/- {report['accuracy_margin']:.1%}, estimated from a sample"
     figures = [(f"Bits per {unit}", f"{report['bits_per_symbol']:.3f}")]
     if length >= _LEAST_FOR_TENTHS:
         figures.append(("  in each tenth", "  ".join(f"{b:.2f}" for b in report["bits_by_tenth"])))

@@ -4,7 +4,7 @@ import csv
 import io
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, islice
+from itertools import chain
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -102,18 +102,28 @@ def read(source: Source, names: list[str], first: Block, blocks: Iterator[Block]
 
 
 def _regular_rows(header: _Header, places: list[int], block: Block) -> Rows | None:
-    """At the parser's own speed, if each line is one full row. Most blocks are like that."""
-    lines = block.text.split("\n")[:-1]
-    try:
-        rows = list(_reader(lines, header.delimiter))
-    except csv.Error:
-        return None
-    if len(rows) != len(lines) or set(map(len, rows)) != {len(header.cells)}:
-        return None
-    columns = [list(map(str.strip, map(itemgetter(place), rows))) for place in places]
+    """With no loop in Python, if each line is one full row. Most blocks are like that."""
+    text, delimiter, width = block.text, header.delimiter, len(header.cells)
+    n_rows = text.count("\n")
+    if '"' in text or delimiter == " ":
+        try:
+            rows = list(_reader(text.split("\n")[:-1], delimiter))
+        except csv.Error:
+            return None
+        if len(rows) != n_rows or set(map(len, rows)) != {width}:
+            return None
+        raw = [list(map(itemgetter(place), rows)) for place in places]
+    else:
+        # Without quotes there is nothing to parse, and a list for each row would take longer
+        # than learning it. Each line end becomes a cell, which shows whether rows are full.
+        cells = text.replace("\n", f"{delimiter}\n{delimiter}").split(delimiter)
+        if cells[width :: width + 1] != ["\n"] * n_rows:
+            return None
+        raw = [cells[place : -1 : width + 1] for place in places]
+    columns = [list(map(str.strip, column)) for column in raw]
     if not all(columns[0]) or header.cells[places[0]] in columns[0]:
         return None
-    return Rows(range(block.line, block.line + len(rows)), columns)
+    return Rows(range(block.line, block.line + n_rows), columns)
 
 
 def _rows(
@@ -130,11 +140,12 @@ def _rows(
             yield from more
 
     reader = _reader(chain(lines, further_lines()), header.delimiter)
-    rows, width = Rows([], [[] for _ in places]), len(header.cells)
+    numbers: list[int] = []
+    rows, width = Rows(numbers, [[] for _ in places]), len(header.cells)
     while reader.line_num < n_lines:
         line = block.line + reader.line_num
         try:
-            (row,) = islice(reader, 1)
+            row = next(reader)
         except csv.Error as error:
             if not source.stop.status:
                 source.reject(line, f"a quotation mark is not closed or out of place: {error}")
@@ -146,7 +157,7 @@ def _rows(
             size = counted(min(len(row), max(len(cells), width)), "cell")
             source.reject(line, f"the row has {size}, and the header has {width}")
             continue
-        rows.lines.append(line)  # type: ignore[attr-defined]
+        numbers.append(line)
         for column, place in zip(rows.columns, places, strict=True):
             column.append(row[place].strip())
     return rows

@@ -46,10 +46,20 @@ def test_sampled_accuracy_is_labelled_weighted_and_close(shell, monkeypatch):
     text = "a" * 70_000 + "".join("-" + rng.choice("abcd") for _ in range(65_000))
     report = shell.report("predict --chars", text)
     assert report["guesses_checked"] < report["symbols"] / 2
-    assert report["accuracy"] == pytest.approx((70_000 + 65_000 * 1.25) / 200_000, abs=0.02)
+    assert report["accuracy"] == pytest.approx(
+        (70_000 + 65_000 * 1.25) / 200_000, abs=report["accuracy_margin"]
+    )
+    assert 0 < report["accuracy_margin"] < 0.03
     monkeypatch.setattr("streamoom.cli.source._BLOCK_BYTES", 9_999)
     assert shell.report("predict --chars", text) == report
     assert "estimated from" in shell.run("predict --chars", text).stdout
+
+
+def test_lines_that_never_repeat_are_never_guessed_and_get_a_hint(shell):
+    text = "".join(f"request {t}\n" for t in range(300))
+    assert shell.report("predict", text)["accuracy"] == 0
+    assert "--mask-numbers" in shell.run("predict", text).stderr
+    assert shell.report("predict --mask-numbers", text)["accuracy"] > 0.99
 
 
 @given(st.lists(st.integers(1, 5000), min_size=1, max_size=6))
