@@ -69,9 +69,25 @@ def score(
 
 def _scored_at_once(rows: DataFrame, scorer: Scorer, schema: types.StructType) -> DataFrame:
     def score_stream(table: pa.Table) -> pa.Table:
-        return scorer.scored(scorer.new_model(), table).select(schema.names)
+        table = scorer.scored(scorer.new_model(), table).select(schema.names)
+        wanted = pa.schema(map(_in_utc, table.schema))
+        return table if wanted == table.schema else table.cast(wanted)
 
     return rows.groupBy(STREAM).applyInArrow(score_stream, schema)
+
+
+def _in_utc(field: pa.Field) -> pa.Field:
+    """`applyInArrow` labels timestamps with the session's zone, and takes back only UTC."""
+    kind = field.type
+    if pa.types.is_timestamp(kind) and kind.tz:
+        kind = pa.timestamp(kind.unit, "UTC")
+    elif pa.types.is_struct(kind):
+        kind = pa.struct([_in_utc(member) for member in kind])
+    elif pa.types.is_map(kind):
+        kind = pa.map_(_in_utc(kind.key_field), _in_utc(kind.item_field))
+    elif pa.types.is_list(kind):
+        kind = pa.list_(_in_utc(kind.value_field))
+    return field.with_type(kind)
 
 
 def _require_extra() -> None:
