@@ -1,6 +1,6 @@
 """Mixes the parts' probabilities by their record on the stream.
 
-This is Soft-Bayes (Orseau, Lattimore and Legg, 2017) with a fixed share: each symbol moves the
+This is Soft-Bayes (Orseau, Lattimore and Legg, 2017) with sharing: each symbol moves the
 weights part of the way to their posterior, so they tend to the best blend of the parts, and no
 part's weight falls so low that it cannot return.
 """
@@ -16,9 +16,8 @@ PARTS = ("uniform", "frequencies", "markov", "contexts", "oom")
 UNIFORM, FREQUENCIES, MARKOV, CONTEXTS, OOM = range(len(PARTS))
 N_PARTS = len(PARTS)
 
-_LEAST_RATE = 0.02
-_RATE_DECAY = 20.0  # the rate starts at 1, and falls with the root of the clock
-_SHARE = 1e-6
+_RATE = 0.2  # 1 is Bayes' rule, which backs one part; less finds blends, but more slowly
+_EARLY_SHARE, _LEAST_SHARE = 0.3, 1e-6  # the first is divided by the clock
 _SMALLEST_PRODUCT = 1e-200
 
 PART = record(
@@ -54,12 +53,12 @@ def mixed(mixer: Records) -> float:
 @inline
 def reweigh(mixer: Records, proba: float, clock: int) -> None:
     """After the symbol came, to which the mixture gave `proba`."""
-    rate = max(1 / math.sqrt(1 + clock / _RATE_DECAY), _LEAST_RATE)
-    kept, moved = (1 - rate) * (1 - _SHARE), rate * (1 - _SHARE) / proba
+    share = _EARLY_SHARE / (clock + 2) + _LEAST_SHARE
+    kept, moved = (1 - _RATE) * (1 - share), _RATE * (1 - share) / proba
     for k in range(N_PARTS):
         part = mixer[k]
         if part.prior > 0:
-            part.weight = part.weight * (kept + moved * part.proba) + _SHARE * part.prior
+            part.weight = part.weight * (kept + moved * part.proba) + share * part.prior
             part.product *= part.proba
             if part.product < _SMALLEST_PRODUCT:
                 part.bits -= math.log2(part.product)
