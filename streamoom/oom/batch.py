@@ -62,7 +62,7 @@ class Learner:
             dim //= 2
         estimate, history = Estimate(frequencies[:, None, None], one, one), list[float]()
         sample.note(history, 1, finish(codelength(estimate, sample)))
-        return Fit(estimate, history[0], sample.n_classes - 1, tuple(history))
+        return Fit(estimate, history[0], tuple(history))
 
     @cached_property
     def _supported_dim(self) -> int:

@@ -25,8 +25,6 @@ _MOST_MOMENTUM = 0.95
 _SLACK_BITS = 1.0  # a rise that does not end the momentum: the prior's pull can cause one
 _CALM_STEPS = 3  # in a row, before the fit counts as settled
 _STEP_COST = 8_000  # of the calls around the kernels
-# The prior restrains each entry, so it fits less noise than a free parameter would.
-_PARAMETERS_AN_ENTRY = 0.5
 _STICKINESS = 0.8  # the chance that a slow state of the random start stays
 
 
@@ -90,9 +88,7 @@ def clg(sample: Sample, first: Estimate, options: Options) -> Work[Fit]:
     operators = np.ascontiguousarray(final[:n].transpose(0, 2, 1))
     start, typical = final[n:, 0] / final[n:, 0].sum(1, keepdims=True)
     estimate = Estimate(operators / operators.sum((0, 1)), start, typical)
-    tables = (counts[:n].sum(0), counts[:n].sum(1)) if options.tied else (counts[:n],)
-    entries = sum(float((table / (table + 1)).sum()) for table in tables)
-    return Fit(estimate, history[-1], _PARAMETERS_AN_ENTRY * entries, tuple(history))
+    return Fit(estimate, history[-1], tuple(history))
 
 
 def _pseudo_counts(sample: Sample, dim: int, options: Options) -> Floats32:

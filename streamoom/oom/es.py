@@ -150,10 +150,7 @@ class _Record:
             self.estimate = estimate
 
     def best(self) -> Fit:
-        # Only the operators of the symbols that are likely in a state can fit noise there.
-        bits = min(self.history)
-        n_parameters = max(min(2**bits, self.sample.n_classes) - 1, 1) * self.estimate.dim**2
-        return Fit(self.estimate, bits, n_parameters, tuple(self.history))
+        return Fit(self.estimate, min(self.history), tuple(self.history))
 
 
 @bulk_kernel

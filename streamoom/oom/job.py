@@ -25,9 +25,11 @@ MEALY, HMM, ES = LINES = ("mealy", "hmm", "es")
 _SLICE = 6_000_000  # nominal nanoseconds
 _FADING = 0.4  # of a line's lag, from one job to the next
 _CLOSE_LAG = 30.0  # bits: a line within them is refined in every job
-_PATIENCE = 1.8  # how many times longer the stream must be before a line searches again
-_LEAST_GAIN = 1.0  # bits that a rival must save
+_PATIENCE = 1.5  # how many times longer the stream must be before a line searches again
+_LEAST_GAIN = 1.0  # bits that a rival must save, and by CLG as many for each added dimension
 _FIRST_DIM = 8
+_NO_LARGER = 0.6  # the share of random starts that keep or lower the dimension
+_MOST_HELD_OUT = 0.35  # of the window
 _DIM_GROWTH = 1.3
 _REFINING = clg.Options(iterations=8, settled_bits=0.5, rate=None)
 _SEARCHING = clg.Options(iterations=40, settled_bits=0.3, rate=None)
@@ -85,6 +87,8 @@ class Job:
         self._rng = np.random.default_rng([plan.age, int(plan.sample.text[-64:].sum())])
         self._steps = self._all_steps()
         self._tables: Tables | None = None
+        self._n_unseen = min(plan.n_unseen, int(_MOST_HELD_OUT * len(plan.sample.text)))
+        self._unseen_bits: dict[str, float] = {}
 
     def take_slice(self) -> int:
         """Returns its cost."""
@@ -105,18 +109,20 @@ class Job:
         fits: dict[str, Fit] = {}
         for name, line in lines.items():
             if not fits or (line.lag < _CLOSE_LAG and name in plan.due and self._has_credit):
-                fits[name] = yield from self._improved(name, line.estimate, _REFINING)
+                fits[name] = yield from self._refined(name, line.estimate)
         searched = {name: lines[name].searched if name in lines else 0 for name in plan.due}
         # ES is the cheapest, and then the line that has waited longest.
         queue = sorted(searched, key=lambda name: (name != ES, searched[name]))
         queue = [name for name in queue if plan.age >= _PATIENCE * searched[name]]
         while queue and (self._has_credit or not fits):
             name = queue.pop(0)
-            rival = yield from self._rival(name, lines, fits)
-            won = name not in fits or self._beats(name, rival, fits[name])
-            if won:
+            if name == ES:
+                rival = yield from self._spectral_rival(fits.get(ES), lines.get(ES))
+            else:
+                rival = yield from self._clg_rival(name, lines, fits)
+            if rival:
                 fits[name] = rival
-            if won and name == next(iter(lines), None):
+            if rival and name == next(iter(lines), None):
                 queue.append(name)  # the leader follows a success with another search
             else:
                 searched[name] = plan.age
@@ -133,71 +139,81 @@ class Job:
     def _has_credit(self) -> bool:
         return self._spent < self.plan.budget
 
-    def _beats(self, name: str, rival: Fit, holder: Fit) -> bool:
-        """An early estimate can fall short of a dimension that the user asked for."""
-        owed = holder.estimate.dim < min(rival.estimate.dim, self.plan.min_dim)
-        return owed or self._saving(name, rival, holder) > _LEAST_GAIN
-
-    def _saving(self, name: str, fit: Fit, other: Fit) -> float:
-        """The bits that `fit` would save on as many new symbols, by Akaike's criterion."""
-        n_symbols = (self.plan.es_sample if name == ES else self.plan.sample).n_symbols
-        return (other.bits - fit.bits) * n_symbols + (
-            other.n_parameters - fit.n_parameters
-        ) / math.log(2)
-
     def _ranked(self) -> Work[dict[str, Line]]:
-        lines, unseen = self.plan.lines, self.plan.sample.tail(self.plan.n_unseen)
-        lags = dict.fromkeys(lines, 0.0)
-        for name, line in lines.items() if len(lines) > 1 else ():
-            bits = yield from codelength(line.estimate, unseen)
-            lags[name] = _FADING * line.lag + bits * unseen.n_symbols
+        lines, lags = self.plan.lines, {}
+        for name, line in lines.items():
+            self._unseen_bits[name] = yield from self._on_unseen(line.estimate)
+            lags[name] = _FADING * line.lag + self._unseen_bits[name]
         ranking = sorted(lags, key=lags.__getitem__)
         return {name: lines[name]._replace(lag=lags[name] - lags[ranking[0]]) for name in ranking}
+
+    def _on_unseen(self, estimate: Estimate) -> Work[float]:
+        unseen = self.plan.sample.tail(self._n_unseen)
+        return (yield from codelength(estimate, unseen)) * unseen.n_symbols
 
     def _within_limits(self, dim: int) -> int:
         return min(max(dim, self.plan.min_dim), self.plan.max_dim)
 
-    def _rival(self, name: str, lines: dict[str, Line], fits: dict[str, Fit]) -> Work[Fit]:
-        """A larger model where the limits allow, by splitting states or from scratch."""
-        latest = fits.get(name) or lines.get(name)
-        current = latest.estimate if latest else None
-        if name == ES:
-            return self._spectral_rival(current.dim if current else 0)
-        leader, rng = next(iter(lines), ES), self._rng
-        # A line far behind takes over the leader's states, and ties or unties them.
-        borrows = name not in fits and leader != ES
-        current = fits[leader].estimate if borrows else current
-        if current and borrows and name == MEALY:  # untying them adds enough parameters
-            return self._improved(name, current, _SEARCHING)
-        larger = padded(math.ceil(_DIM_GROWTH * current.dim), UNROLLED) if current else _FIRST_DIM
-        dim = self._within_limits(larger)
-        if current and (borrows or (dim > current.dim and rng.random() < 0.5)):
-            return self._improved(name, clg.split(current, dim, rng), _SEARCHING)
-        return self._improved(name, clg.random_start(self.plan.sample, dim, rng), _SEARCHING)
+    def _clg_rival(
+        self, name: str, lines: dict[str, Line], fits: dict[str, Fit]
+    ) -> Work[Fit | None]:
+        """A new estimate, unless it loses to the line's own on symbols that neither has seen."""
+        sample, first = self.plan.sample, self._clg_start(name, lines, fits)
+        if name not in fits:  # the line is new, or far behind
+            return (yield from _by_clg(sample, name, first, _SEARCHING))
+        seen = sample.head(len(sample.text) - self._n_unseen)
+        rival = (yield from _by_clg(seen, name, first, _SEARCHING)).estimate
+        bits = yield from self._on_unseen(rival)
+        added = max(rival.dim - fits[name].estimate.dim, 0)
+        if bits > self._unseen_bits[name] - _LEAST_GAIN * (1 + added):
+            return None
+        self._unseen_bits[name] = bits
+        return (yield from _by_clg(sample, name, rival, _REFINING))
 
-    def _spectral_rival(self, dim: int) -> Work[Fit]:
-        """In the dimension that the count tables show, or in one above the current."""
+    def _clg_start(self, name: str, lines: dict[str, Line], fits: dict[str, Fit]) -> Estimate:
+        sample, rng = self.plan.sample, self._rng
+        if name not in lines:
+            return clg.random_start(sample, self._within_limits(_FIRST_DIM), rng)
+        # An HMM far behind takes over the states of a Mealy leader, and needs more of them.
+        borrows = name == HMM and HMM not in fits and MEALY in fits
+        source = MEALY if borrows else name
+        current = (fits.get(source) or lines[source]).estimate
+        dim = self._within_limits(padded(math.ceil(_DIM_GROWTH * current.dim), UNROLLED))
+        if borrows or (name in fits and dim > current.dim and rng.random() < 0.5):
+            return clg.split(current, dim, rng)
+        if current.dim > _FIRST_DIM and (name not in fits or rng.random() < _NO_LARGER):
+            dim = self._within_limits(current.dim - UNROLLED * int(rng.integers(2)))
+        return clg.random_start(sample, dim, rng)
+
+    def _spectral_rival(self, holder: Fit | None, line: Line | None) -> Work[Fit | None]:
+        """In the dimension that the count tables show, or in a higher one than the line has."""
         sample, tables = self.plan.es_sample, (yield from self._counted())
+        dim = holder.estimate.dim if holder else line.estimate.dim if line else 0
         reach = self._within_limits(max(2 * dim, _FIRST_DIM))
         characterizer, evident = yield from spectral_characterizer(tables, reach)
         fits, current = [], dim or evident
         for size in sorted(set(map(self._within_limits, (evident, current + 1 + current // 4)))):
             first = yield from es.from_tables(sample, tables, characterizer[:, :size])
-            fits.append((yield from self._improved(ES, first, _SEARCHING)))
-        return max(fits, key=lambda fit: self._saving(ES, fit, fits[0]))
+            fits.append((yield from self._by_es(first)))
+        rival = min(fits, key=lambda fit: _expected_bits(fit, sample))
+        # An early estimate can fall short of a dimension that the user asked for.
+        if holder is None or dim < min(rival.estimate.dim, self.plan.min_dim):
+            return rival
+        gain = _expected_bits(holder, sample) - _expected_bits(rival, sample)
+        return rival if gain > _LEAST_GAIN else None
 
-    def _improved(self, name: str, first: Estimate, options: clg.Options) -> Work[Fit]:
-        sample, tail, contexts = self.plan[:3]
-        if name != ES:
-            settled = options.settled_bits * (1 + sample.n_symbols / _SHORT_WINDOW)
-            options = options._replace(settled_bits=settled, tied=name == HMM)
-            return (yield from clg.clg(sample, first, options))
+    def _refined(self, name: str, estimate: Estimate) -> Work[Fit]:
+        if name == ES:
+            return self._by_es(estimate)
+        return _by_clg(self.plan.sample, name, estimate, _REFINING)
+
+    def _by_es(self, first: Estimate) -> Work[Fit]:
+        sample, contexts = self.plan.es_sample, self.plan.contexts
         if contexts is None:
-            return (
-                yield from es.poor_man(tail, (yield from self._counted()), first, _ES_ITERATIONS)
-            )
+            tables = yield from self._counted()
+            return (yield from es.poor_man(sample, tables, first, _ES_ITERATIONS))
         depths = (int(contexts.depths.max()),)
-        return (yield from es.suffix_tree(tail, contexts, first, _ES_ITERATIONS, depths))
+        return (yield from es.suffix_tree(sample, contexts, first, _ES_ITERATIONS, depths))
 
     def _counted(self) -> Work[Tables]:
         if self._tables is None:
@@ -205,3 +221,17 @@ class Job:
             dim = self._within_limits(line.estimate.dim if line else 1)
             self._tables = yield from count_tables(sample, word_length(sample, dim))
         return self._tables
+
+
+def _by_clg(sample: Sample, name: str, first: Estimate, options: clg.Options) -> Work[Fit]:
+    settled = options.settled_bits * (1 + sample.n_symbols / _SHORT_WINDOW)
+    return clg.clg(sample, first, options._replace(settled_bits=settled, tied=name == HMM))
+
+
+def _expected_bits(fit: Fit, sample: Sample) -> float:
+    """Of an estimate by ES on as many new symbols, by Akaike's criterion."""
+    # Only the operators of the symbols that are likely in a state can fit noise there.
+    likely = 2 ** min(fit.bits, math.log2(sample.n_classes))
+    return float(
+        fit.bits * sample.n_symbols + max(likely - 1, 1) * fit.estimate.dim**2 / math.log(2)
+    )

@@ -30,7 +30,6 @@ _LARGEST_USABLE_ENTRY = 1e5
 class Fit(NamedTuple):
     estimate: Estimate
     bits: float  # a symbol, on the training text
-    n_parameters: float  # as many as the text has a say in
     history: tuple[float, ...]  # the bits at each iteration
 
     @property

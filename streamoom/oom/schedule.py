@@ -17,6 +17,8 @@ _FULL_RATE, _NEAR_RATE, _LEAST_RATE = 4000, 200, 30
 _LEVEL, _NEAR = 0.04, 0.3  # bits a symbol of shortfall, at which the first two are halved
 # Unless the OOM clearly leads, the rate falls as the stream goes on without a change.
 _CLEAR_LEAD, _HALVING_AGE, _LEAST_NOVELTY = 0.01, 100_000, 0.1
+# A young stream earns more: there the search for a structure saves the most bits.
+_HEAD_START, _YOUNG = 40_000_000, 1000
 _NEW_SHARE = 0.25  # of the window must be new for a job to be worth while
 # Credit for each position of the window: to refine one line, and to search in all of them.
 _LEAST_JOB, _THOROUGH_JOB = 300, 2000
@@ -45,8 +47,10 @@ class Schedule:
 
     def earn(self, clock: int, appended: int, shortfall: float) -> None:
         self.since = min(self.since, appended)
-        novelty = max(_LEAST_NOVELTY, 1 / (1 + (appended - self.since) / _HALVING_AGE))
+        age = appended - self.since
+        novelty = max(_LEAST_NOVELTY, 1 / (1 + age / _HALVING_AGE))
         full_rate = _FULL_RATE * (1 if shortfall < -_CLEAR_LEAD else novelty)
+        full_rate += _HEAD_START / (_YOUNG + age)
         behind = min(shortfall, 100) if shortfall > 0 else 0
         level, near = (1 / (1 + (behind / scale) ** 4) for scale in (_LEVEL, _NEAR))
         self.rate = int(max(full_rate * level, _NEAR_RATE * near, _LEAST_RATE))
