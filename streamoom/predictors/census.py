@@ -13,6 +13,7 @@ STREAM = record(
     tally=np.int64,  # the sum over the codes
     closed_size=np.int64,  # 0 for an open alphabet
     written=np.int64,  # positions ever appended to the text
+    usual_gap=np.float64,  # between two events of one key, on the clock
     generation=np.int64,  # how often the tree has been started anew
 )
 SYMBOL = record(

@@ -15,13 +15,21 @@ from streamoom.predictors import mixer
 from streamoom.predictors.alphabet import CLOSED_ENTRY_BYTES, Alphabet
 from streamoom.predictors.budget import divide
 from streamoom.predictors.contexts import LINES_PER_SYMBOL
-from streamoom.predictors.histories import FIRST_KEYED, FRESH, UNKEYED, UNKNOWN, Histories
+from streamoom.predictors.histories import (
+    FIRST_KEYED,
+    FRESH,
+    UNKEYED,
+    UNKNOWN,
+    Histories,
+    idle_slots,
+)
 from streamoom.predictors.keys import Keys
 from streamoom.predictors.latent import new_latent
-from streamoom.predictors.parts import Design, Parts, new_parts, pinned
+from streamoom.predictors.parts import LEAST_SWEEP, Design, Parts, new_parts, pinned
 from streamoom.predictors.step import (
     CLOSE,
     DISTRIBUTION,
+    FLUSH,
     LEARN,
     NEW,
     REFUSED,
@@ -34,6 +42,7 @@ from streamoom.symbols import Symbol, check_symbol, closed_alphabet, footprint
 
 # The parts' recent record covers a quarter of the stream, within these limits.
 _SHORTEST_RECORD, _LONGEST_RECORD = 500, 20_000
+_USUAL_SWEEP = 4_096
 
 
 class Engine:
@@ -119,6 +128,17 @@ class Engine:
                 parts = _with_text(parts, text[len(text) // 2 :])
             self.install(parts)
             schedule["waiting"] = 0
+            if stream["clock"] >= schedule["sweep"]:
+                self._flush_idle_keys()
+
+    def _flush_idle_keys(self) -> None:
+        stream, heads = self.parts.stream[0], self.parts.histories.heads[: self.keys.n_slots]
+        # Often enough for a young stream, and seldom enough for the search to cost little.
+        n_open = np.count_nonzero(heads["length"][FIRST_KEYED:])
+        interval = max(LEAST_SWEEP, min(stream["clock"] // 4, _USUAL_SWEEP), n_open // 16)
+        self.parts.schedule["sweep"] = stream["clock"] + interval
+        for slot in idle_slots(heads, stream, interval):
+            self.step(slot, UNKNOWN, FLUSH)
 
     @property
     def text(self) -> Codes:

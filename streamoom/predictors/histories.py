@@ -15,11 +15,14 @@ UNKNOWN = 2**31 - 1  # the code of a symbol that was observed or scored, but nev
 
 # A tree needs contiguous text, so interleaved sequences enter it in pieces of this length.
 PIECE = 64
+_PATIENCE = 20  # a shorter piece enters after this many times the usual gap between a key's events
+_GAP_RATE = 1e-3
 
 HEAD = record(
     length=np.int64,  # 0 makes every other field irrelevant
     seen=np.int64,  # the set of codes so far, a bit for each modulo 64
     written_to=np.int64,  # how much text had ever been written after its last piece
+    used=np.int64,  # the clock when it last learnt a symbol
     generation=np.int64,  # of the tree that the match refers to
     version=np.int64,  # of the OOMs that the state refers to
     pending=np.int32,  # symbols learnt and not yet in the text
@@ -44,6 +47,22 @@ def new_histories(slots: int, ring: int, state_width: int) -> Histories:
     )
 
 
+def idle_slots(heads: Records, stream: Record, limit: int) -> list[int]:
+    """Sequences that may never end, and whose pending symbols should wait no longer."""
+    since = stream["clock"] - _PATIENCE * stream["usual_gap"] - PIECE
+    keyed = heads[FIRST_KEYED:]
+    idle = np.flatnonzero((keyed["pending"] > 0) & (keyed["used"] < since))
+    return list((FIRST_KEYED + idle[keyed["used"][idle].argsort()[:limit]]).tolist())
+
+
+@inline
+def note_use(head: Record, stream: Record) -> None:
+    if head.used > 0:
+        rate = max(1 / (stream.clock + 1), _GAP_RATE)
+        stream.usual_gap += rate * (stream.clock + 1 - head.used - stream.usual_gap)
+    head.used = stream.clock + 1
+
+
 @inline
 def back(histories: Histories, slot: int, lag: int) -> int:
     """The symbol `lag` places back; the latest is at 1."""
@@ -62,7 +81,7 @@ def push(histories: Histories, slot: int, code: int) -> None:
 @inline
 def begin(histories: Histories, slot: int) -> None:
     head = histories.heads[slot]
-    head.seen, head.written_to, head.pending, head.hits = 0, -1, 0, 0
+    head.seen, head.written_to, head.used, head.pending, head.hits = 0, -1, 0, 0, 0
     head.generation, head.version = -1, -1
     for place in range(histories.recent.shape[1]):
         histories.recent[slot, place] = START

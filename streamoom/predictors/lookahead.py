@@ -5,7 +5,7 @@ import numpy as np
 from streamoom.jit import Floats, Integers
 from streamoom.predictors.engine import Engine
 from streamoom.predictors.histories import FIRST_KEYED, FRESH, UNKNOWN, Histories
-from streamoom.predictors.parts import pinned
+from streamoom.predictors.parts import NEVER, pinned
 from streamoom.predictors.step import CLOSE, DISTRIBUTION, OBSERVE, STEP
 from streamoom.symbols import Symbol
 
@@ -30,7 +30,7 @@ class _Paths:
         self._histories.heads["pending"] = 0  # or observing would write them to the shared text
         parts = self._engine.parts
         schedule = np.zeros_like(parts.schedule)  # and no upkeep is ever due
-        schedule["due"] = np.iinfo(np.int64).max
+        schedule["due"] = schedule["sweep"] = NEVER
         self._pinned = pinned(parts._replace(histories=self._histories, schedule=schedule))
 
     def keep(self, paths: Integers) -> None:

@@ -18,11 +18,13 @@ from streamoom.predictors.latent import Latent, new_latent
 from streamoom.predictors.mixer import new_mixer
 
 NEVER = 2**62
+LEAST_SWEEP = 256  # symbols between two searches for idle keys
 
 _SCHEDULE = record(
     max_text=np.int64,  # the older half is dropped at this length; 0 if there is no tree
     due=np.int64,  # the clock at which the next slice of re-estimation runs
     reviewed=np.int64,  # the clock at which the last one ran
+    sweep=np.int64,  # the clock at which idle keys are next looked for
     waiting=np.int64,  # 1 from when a step finds upkeep due until Python has done it
 )
 _QUERY = record(  # what the parts have worked out about the history in question
@@ -64,7 +66,7 @@ class Design(NamedTuple):
 
 def new_parts(design: Design, budget: Budget, bank: Bank, state_width: int) -> Parts:
     schedule = np.zeros(1, _SCHEDULE)
-    schedule[0] = (budget.max_text, NEVER, 0, 0)
+    schedule[0] = (budget.max_text, NEVER, 0, LEAST_SWEEP if budget.max_text else NEVER, 0)
     census = np.zeros(0, SYMBOL)
     least_ring = max(design.order, PIECE if budget.max_text else 1)
     return Parts(

@@ -37,6 +37,7 @@ OBSERVE = 2  # add it to the history
 LEARN = 4 + SCORE + OBSERVE
 CLOSE = 8  # then end the sequence
 NEW = 16  # the symbol is new, even if its code is not: it may take that of a forgotten one
+FLUSH = 32  # only move the history's pending symbols to the text
 _LEARNING = LEARN - SCORE - OBSERVE
 
 # What a step returns in place of bits.
@@ -164,6 +165,7 @@ def _observe(parts: Parts, slot: int, code: int, mode: int) -> None:
 @inline
 def _retain(parts: Parts, slot: int, mode: int) -> None:
     head = parts.histories.heads[slot]
+    histories.note_use(head, parts.stream[0])
     head.pending += 1
     if slot == UNKEYED or head.pending == PIECE or mode & CLOSE:
         histories.write_pending(parts.histories, slot, parts.tree, parts.stream[0])
@@ -181,7 +183,7 @@ def _needs_upkeep(parts: Parts) -> bool:
     ):
         return True
     return bool(
-        parts.stream[0].clock >= schedule.due
+        parts.stream[0].clock >= min(schedule.due, schedule.sweep)
         or not table.has_room(parts.counts.table, markov.ROWS_PER_SYMBOL)
         or not table.has_room(parts.blend.table, contexts.LINES_PER_SYMBOL)
     )
@@ -192,7 +194,7 @@ def step(address: int, slot: int, code: int, mode: int) -> float:
     """Returns the symbol's bits, if it was scored. They are also left in `query.bits`."""
     parts = parts_at(address)
     schedule, stream, query = parts.schedule[0], parts.stream[0], parts.query[0]
-    writes = mode & (OBSERVE | CLOSE) != 0
+    writes = mode & (OBSERVE | CLOSE | FLUSH) != 0
     if writes and schedule.waiting:
         return REFUSED
     if _is_stale(parts, slot):

@@ -19,10 +19,10 @@ from streamoom.state import State, checked_array, checked_int, require
 LAYOUT = 1  # raise it with any change to the meaning of "working"
 
 _CENSUS = ("tally", "gain", "used")
-_HISTORY = ("length", "seen", "written_to", "version", "pending")
+_HISTORY = ("length", "seen", "written_to", "used", "version", "pending")
 _MATCH = ("generation", "hits", "node", "matched", "source")
 _MIXER = ("weight", "product", "bits", "recent_bits")
-_STREAM = ("clock", "n_new", "gains", "written", "generation")
+_STREAM = ("clock", "n_new", "gains", "written", "usual_gap", "generation")
 _SIGNED = {"key", "seen", "written_to", "version", "generation", "symbol", "logits", "weight"}
 _SIGNED |= {"estimate", "recency"}
 _LARGEST = 2**62
@@ -73,6 +73,7 @@ def export(engine: Engine) -> State:
             "n_births": int(parts.counts.head[0].n_births),
         },
         "oom": engine.reestimator.export() if engine.reestimator else None,
+        "sweep": int(parts.schedule[0].sweep),
         "reviewed": int(parts.schedule[0].reviewed),
     }
     working = {
@@ -101,6 +102,7 @@ def restore(engine: Engine, state: State) -> None:
     )
     heads = _histories(engine, slots, lasting)
     clock = int(parts.stream[0].clock)
+    parts.schedule["sweep"] = checked_int(lasting["sweep"], "the schedule")
     if engine.reestimator:
         engine.reestimator.restore(lasting["oom"], known)
         parts = parts._replace(latent=new_latent(engine.reestimator.bank, parts.census))

@@ -111,6 +111,13 @@ def test_each_key_follows_its_own_history(kind):
 
 
 @each_kind
+def test_short_sequences_that_never_end_are_learnt_too(kind):
+    keys = [case + lane for case in range(0, 3_000, 5) for _ in "abcd" for lane in range(5)]
+    symbols = [symbol for _ in range(600) for symbol in "abcd" for _ in range(5)]
+    assert kind(key="case").learn_sequence(symbols, keys)[-1_000:].mean() < 0.1
+
+
+@each_kind
 def test_observing_moves_the_history_and_learns_nothing(kind):
     model, text = kind(end="."), "abc.abd.cab." * 300
     model.learn_sequence(text)
