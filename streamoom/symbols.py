@@ -17,6 +17,7 @@ CHUNK = 1 << 16
 MAX_ALPHABET = 10_000_000
 _SHORTEST_WORTH_COMPILING = 64
 
+_FLOATS, _CONTAINERS = (float, np.floating), (tuple, frozenset)
 _BRIEF = reprlib.Repr()
 _BRIEF.maxstring = _BRIEF.maxother = 80
 brief = _BRIEF.repr
@@ -76,7 +77,7 @@ def outside_alphabet(symbol: Symbol) -> ValueError:
 
 def check_key(key: Any) -> None:
     check_symbol(key, "a key")
-    if isinstance(key, float | np.floating) and not key.is_integer():
+    if isinstance(key, _FLOATS) and not key.is_integer():
         raise ValueError(
             f"a key cannot have a fraction, as {key!r} has: did an earlier step, such as a "
             "scaler, change the key's field?"
@@ -98,7 +99,7 @@ def footprint(symbol: Any) -> int:
         return 56 + len(symbol) if symbol.isascii() else 80 + 4 * len(symbol)
     if isinstance(symbol, bytes):
         return 40 + len(symbol)
-    if isinstance(symbol, tuple | frozenset):
+    if isinstance(symbol, _CONTAINERS):
         return 56 + sum(16 + footprint(item) for item in symbol)
     return sys.getsizeof(symbol)
 

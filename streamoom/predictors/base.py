@@ -11,7 +11,7 @@ from streamoom.jit import Floats
 from streamoom.parameters import number, whole_number
 from streamoom.predictors import bulk, explain, lookahead, stored
 from streamoom.predictors.engine import Engine
-from streamoom.predictors.histories import UNKEYED, UNKNOWN
+from streamoom.predictors.histories import FRESH, UNKEYED, UNKNOWN
 from streamoom.predictors.parts import Design
 from streamoom.predictors.step import DISTRIBUTION, LEARN, OBSERVE, SCORE, STEP
 from streamoom.state import Persistent, State
@@ -74,11 +74,6 @@ class SymbolPredictor(Persistent, base.Classifier):
         if self._field is None:
             return None
         key: Symbol = key_of(x, self._field)
-        try:
-            if key in self._engine.keys.slots:
-                return key
-        except TypeError:
-            pass
         self._engine.keys.check(key)
         return key
 
@@ -86,24 +81,29 @@ class SymbolPredictor(Persistent, base.Classifier):
         if self._field is None:
             return UNKEYED
         try:
-            return self._engine.keys.slots[x[self._field]]
+            slot = self._engine.keys.slots.get(x[self._field], FRESH)
         except (KeyError, TypeError):
-            return self._engine.slot_of(self._key(x))
+            slot = FRESH
+        if slot == FRESH:
+            self._key(x)  # says what is wrong, if anything is
+        return slot
 
     def learn_one(self, x: Features, y: Any) -> None:
         """Learn `y`, and add it to its history."""
         engine = self._engine
         with self._lock:
             try:
-                code, slot = engine.alphabet.codes[y], UNKEYED
+                code, slot = engine.alphabet.codes.get(y), UNKEYED
                 if self._field is not None:
-                    slot = engine.keys.slots[key := x[self._field]]
-                    engine.keys.slots.move_to_end(key)
+                    slot = engine.keys.slots.get(key := x[self._field], FRESH)
             except (KeyError, TypeError):
-                code = UNKNOWN
-            if code == UNKNOWN or y in engine.ends:
+                code = None
+            if code is None or slot == FRESH or y in engine.ends:
                 engine.extend(self._key(x), y, LEARN)
-            elif (result := STEP.call(engine.pinned.address, slot, code, LEARN)) < 0:
+                return
+            if slot != UNKEYED:
+                engine.keys.slots.move_to_end(key)
+            if (result := STEP.call(engine.pinned.address, slot, code, LEARN)) < 0:
                 engine.settle(result, slot, code, LEARN)
 
     def observe_one(self, x: Features, y: Any) -> None:

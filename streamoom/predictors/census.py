@@ -25,15 +25,15 @@ SYMBOL = record(
 
 
 @inline
-def share(stream: Record, is_new: bool, gain: float, gains: float, novel: float) -> float:
-    """A sequential rule's probability of a code with this gain, or of any new symbol.
+def share(stream: Record, gains: float, novel: float) -> tuple[float, float]:
+    """A sequential rule's probability of a code with no gain, and of any new symbol.
 
     `gains` is the sum over all codes, and `novel` is from `open_novelty`.
     """
     if stream.closed_size > 0:
-        weight = stream.closed_size - stream.known if is_new else 1 + gain
-        return float(weight / (stream.closed_size + gains))
-    return novel if is_new else float((1 - novel) * (1 + gain) / (stream.known + gains))
+        unit = 1 / (stream.closed_size + gains)
+        return unit, unit * (stream.closed_size - stream.known)
+    return (1 - novel) / (stream.known + gains) if stream.known > 0 else 0.0, novel
 
 
 @inline

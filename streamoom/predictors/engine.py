@@ -194,7 +194,7 @@ class Engine:
         if mode & CLOSE and key is not None:
             self.keys.close(key)
         # Only now: a dropped key's last symbols enter the tree, and may change a probability.
-        while not self.keys.fits(()):
+        while not self.keys.fits():
             self.close(next(iter(self.keys.slots)))
             self.keys.n_dropped += 1
         return bits

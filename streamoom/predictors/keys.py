@@ -15,6 +15,7 @@ class Keys:
     def __init__(self, max_bytes: int, slot_bytes: int) -> None:
         self.slots: OrderedDict[Symbol, int] = OrderedDict()  # the least recently used first
         self.max_keys = max_bytes // (slot_bytes + _ENTRY_BYTES + _USUAL_KEY_BYTES) - 1
+        self._max_key_bytes = _USUAL_KEY_BYTES * self.max_keys
         self.slot_bytes = slot_bytes
         self.n_dropped = 0
         self.n_slots = FIRST_KEYED  # ever in use at once
@@ -32,15 +33,13 @@ class Keys:
 
     def check(self, key: Any) -> None:
         check_key(key)
-        if footprint(key) > _USUAL_KEY_BYTES * self.max_keys:
+        if footprint(key) > self._max_key_bytes:
             raise ValueError(f"the key {brief(key)} is too large for this max_memory_mb")
 
-    def fits(self, new: Collection[Symbol]) -> bool:
+    def fits(self, new: Collection[Symbol] = ()) -> bool:
         """Whether these keys can open without any being dropped."""
-        return (
-            len(self.slots) + len(new) <= self.max_keys
-            and self._key_bytes + sum(map(footprint, new)) <= _USUAL_KEY_BYTES * self.max_keys
-        )
+        key_bytes = self._key_bytes + sum(map(footprint, new)) if new else self._key_bytes
+        return len(self.slots) + len(new) <= self.max_keys and key_bytes <= self._max_key_bytes
 
     def open(self, key: Symbol) -> int:
         self._key_bytes += footprint(key)

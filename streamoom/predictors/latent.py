@@ -4,11 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamoom.jit import Floats, Record, Records, inline, record, subroutine
-from streamoom.oom.bank import MAX_CLASSES, REST, Bank, advance, class_of, restart
+from streamoom.jit import Floats, Floats32, Record, Records, inline, record, subroutine
+from streamoom.oom.bank import MAX_CLASSES, REST, Bank, advance, class_of, predict, restart
 from streamoom.predictors.histories import PIECE, Histories, back
 
-_HEAD = record(named_tally=np.int64)  # how often the symbols with a class of their own have come
+_HEAD = record(
+    named_tally=np.int64,  # how often the symbols with a class of their own have come
+    named_scale=np.float64,  # these two are for the history in question
+    rest_scale=np.float64,
+)
 
 
 class Latent(NamedTuple):
@@ -19,7 +23,7 @@ class Latent(NamedTuple):
 
 def new_latent(bank: Bank, census: Records) -> Latent:
     head = np.zeros(1, _HEAD)
-    head[0] = (census["tally"][bank.members[1 : bank.head[0].n_classes]].sum(),)
+    head["named_tally"] = census["tally"][bank.members[1 : bank.head[0].n_classes]].sum()
     return Latent(head, bank, np.zeros(MAX_CLASSES))
 
 
@@ -32,12 +36,22 @@ def refilter(bank: Bank, histories: Histories, slot: int) -> None:
 
 
 @inline
-def given_known(latent: Latent, stream: Record, census: Records, code: int) -> float:
+def foresee(latent: Latent, stream: Record, state: Floats32) -> None:
+    """Work out what `given_known` needs for a history."""
+    predict(latent.bank, state, latent.classes)
+    head = latent.head[0]
+    rest, rest_tally = latent.classes[REST], stream.tally - head.named_tally
+    head.rest_scale = rest / max(rest_tally, 1)
+    head.named_scale = 1.0 if rest_tally > 0 else 1 / (1 - rest)
+
+
+@inline
+def given_known(latent: Latent, census: Records, code: int) -> float:
     """A code's probability, if no new symbol comes. Codes share a class by their frequencies."""
-    cls, rest_tally = class_of(latent.bank, code), stream.tally - latent.head[0].named_tally
+    cls, head = class_of(latent.bank, code), latent.head[0]
     if cls == REST:
-        return float(latent.classes[REST] * census[code].tally / max(rest_tally, 1))
-    return float(latent.classes[cls] / (1 if rest_tally > 0 else 1 - latent.classes[REST]))
+        return float(head.rest_scale * census[code].tally)
+    return float(head.named_scale * latent.classes[cls])
 
 
 @inline

@@ -36,7 +36,6 @@ _QUERY = record(  # what the parts have worked out about the history in question
     context_row=np.int64,
     pair_row=np.int64,
     upcoming=np.int64,  # in bulk, the code after the one in question: only a hint to the cache
-    novel=np.float64,
     bits=np.float64,
 )
 

@@ -23,6 +23,7 @@ from streamoom.predictors.mixer import (
     CONTEXTS,
     FREQUENCIES,
     MARKOV,
+    N_PARTS,
     OOM,
     UNIFORM,
     has,
@@ -80,39 +81,45 @@ def _refresh(address: int, slot: int, in_place: bool) -> int:
 @inline
 def _ask(parts: Parts, slot: int) -> None:
     """Let each part work out what does not depend on the next symbol."""
-    stream, query = parts.stream[0], parts.query[0]
+    stream, query, mixer = parts.stream[0], parts.query[0], parts.mixer
     query.admits_new = stream.closed_size == 0 or stream.known < stream.closed_size
     if has(parts.mixer, CONTEXTS):
         contexts.select(parts.blend, parts.histories, slot, parts.tree, query)
-    query.novel = census.open_novelty(stream)
-    if has(parts.mixer, MARKOV):
+    novel = census.open_novelty(stream)
+    if has(mixer, UNIFORM):
+        mixer[UNIFORM].unit, mixer[UNIFORM].novel = census.share(stream, 0.0, novel)
+    if has(mixer, FREQUENCIES) or has(mixer, OOM):
+        mixer[FREQUENCIES].unit, mixer[FREQUENCIES].novel = census.share(
+            stream, stream.gains, novel
+        )
+    if has(mixer, MARKOV):
         for k in range(len(parts.counts.context)):
             parts.counts.context[k] = histories.back(parts.histories, slot, k + 1)
         query.context_row = markov.find_context(parts.counts)
-    if has(parts.mixer, OOM):
-        bank.predict(parts.latent.bank, parts.histories.states[slot], parts.latent.classes)
+        gains = markov.gain_of(parts.counts, query.context_row)
+        mixer[MARKOV].unit, mixer[MARKOV].novel = census.share(stream, gains, novel)
+    if has(mixer, OOM):
+        latent.foresee(parts.latent, stream, parts.histories.states[slot])
+        mixer[OOM].unit, mixer[OOM].novel = 1 - mixer[FREQUENCIES].novel, mixer[FREQUENCIES].novel
 
 
 @inline
 def _poll(parts: Parts, code: int) -> None:
     """Tell the mixer what all parts but the contexts give a code; from `known` up, any new one."""
-    stream, query, mixer = parts.stream[0], parts.query[0], parts.mixer
-    is_new = code >= stream.known
+    query, mixer = parts.query[0], parts.mixer
+    if code >= parts.stream[0].known:
+        for part in range(N_PARTS):
+            mixer[part].proba = mixer[part].novel
+        return
+    mixer[UNIFORM].proba = mixer[UNIFORM].unit
+    mixer[FREQUENCIES].proba = mixer[FREQUENCIES].unit * (1 + parts.census[code].gain)
     if has(mixer, MARKOV):
         query.pair_row = markov.find_pair(parts.counts, query.context_row, code)
-        gain = markov.gain_of(parts.counts, query.pair_row)
-        gains = markov.gain_of(parts.counts, query.context_row)
-        mixer[MARKOV].proba = census.share(stream, is_new, gain, gains, query.novel)
-    if has(mixer, UNIFORM):
-        mixer[UNIFORM].proba = census.share(stream, is_new, 0.0, 0.0, query.novel)
-    if has(mixer, FREQUENCIES):
-        gain = 0.0 if is_new else parts.census[code].gain
-        mixer[FREQUENCIES].proba = census.share(stream, is_new, gain, stream.gains, query.novel)
+        mixer[MARKOV].proba = mixer[MARKOV].unit * (
+            1 + markov.gain_of(parts.counts, query.pair_row)
+        )
     if has(mixer, OOM):
-        novel = census.share(stream, True, 0.0, stream.gains, query.novel)
-        if not is_new:
-            novel = (1 - novel) * latent.given_known(parts.latent, stream, parts.census, code)
-        mixer[OOM].proba = novel
+        mixer[OOM].proba = mixer[OOM].unit * latent.given_known(parts.latent, parts.census, code)
 
 
 @inline
@@ -262,11 +269,13 @@ def distribution(address: int, slot: int, out: Floats) -> float:
         mixer[CONTEXTS].proba = by_code[code] if has(mixer, CONTEXTS) else 0.0
         by_code[code] = mixed(mixer)
         mass += by_code[code] if code < known or known < size else 0.0
+    scale = 1 / mass
     if known < size:
+        unseen = by_code[known] * scale / (size - known)
         for position in range(size):
-            out[position] = by_code[known] / ((size - known) * mass)
+            out[position] = unseen
     for code in range(known):
-        out[parts.census[code].position] = by_code[code] / mass
+        out[parts.census[code].position] = by_code[code] * scale
     return 0.0 if stream.closed_size > 0 else float(by_code[known])
 
 
