@@ -10,7 +10,7 @@ goes on from an unknown history.
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,6 +26,7 @@ from streamoom.jit import (
     kernel,
     record,
     subroutine,
+    wide,
 )
 from streamoom.lanes import WIDTH, fma, load, maximum, minimum, splat, store, total
 from streamoom.oom.estimate import NEGLIGIBLE, Estimate
@@ -148,7 +149,7 @@ def run(filters: Filters, text: Codes, state: Floats32, proba: Floats32, states:
     """Filter a text. Writes each symbol's probability (1 for a mark) and the state before it."""
     model, values, weighed = filters.layouts[0], filters.values, False
     for t in range(len(text)):
-        symbol: Any = np.int64(text[t])
+        symbol = wide(text[t])
         for k in range(0, model.width, WIDTH):
             store(states, t * model.width + k, load(state, k))
         if symbol < model.n_classes:
