@@ -7,9 +7,10 @@ from typing import Any
 from river import base
 
 import streamoom
-from streamoom.bounded import Bounded, Features, Recent
+from streamoom.estimator import Estimator, Features
 from streamoom.parameters import number, whole_number
 from streamoom.predictors.base import SymbolPredictor
+from streamoom.recent import Recent
 from streamoom.state import State, checked_int, require
 from streamoom.symbols import Symbol, brief, check_symbol
 from streamoom.threshold import Threshold
@@ -31,7 +32,7 @@ class Echo(float):
     """The bits of an event that is surprising only as the aftermath of an alarm."""
 
 
-class SurpriseDetector(Bounded, base.AnomalyDetector):
+class SurpriseDetector(Estimator, base.AnomalyDetector):
     """Scores each event in bits, and says whether that is an alarm.
 
     Call `score_one`, `classify` and `learn_one` for every event, anomalies included. A symbol's

@@ -9,11 +9,12 @@ import numpy as np
 from river import base
 
 from streamoom import arrays, pooling
-from streamoom.bounded import Bounded, Features, Recent, max_bytes
 from streamoom.context import table as tables
 from streamoom.context.rules import RULES
+from streamoom.estimator import Estimator, Features, max_bytes
 from streamoom.parameters import choice
 from streamoom.pooling import FREE, LEARN, LEARN_NEW, MAX_FEATURES, NAME_SHIFT, PREDICT, STEP
+from streamoom.recent import Recent
 from streamoom.state import State, checked_array, checked_int, require
 from streamoom.symbols import Symbol, brief, check_symbol, closed_alphabet, outside_alphabet
 
@@ -21,10 +22,9 @@ from streamoom.symbols import Symbol, brief, check_symbol, closed_alphabet, outs
 _LABELS, _VALUES, _TABLES = 0.04, 0.3, 0.55
 _LABEL_BYTES = 120  # in the dict of codes and in the kernel's arrays
 _NAME_MASK, _SERIAL_MASK = 2 ** (62 - NAME_SHIFT) - 1, 2**NAME_SHIFT - 1
-_LAYOUT = 1  # raise it with any change to the meaning of the tables
 
 
-class SNMLClassifier(Bounded, base.Classifier):
+class SNMLClassifier(Estimator, base.Classifier):
     """Counts the labels under each combination of features, and learns which counts to trust.
 
     Features are categories: any hashable values, with None and NaN as "missing". Up to six are
@@ -189,7 +189,6 @@ class SNMLClassifier(Bounded, base.Classifier):
             pool = self._pool
             return {
                 "parameters": dict(self._parameters),
-                "layout": _LAYOUT,
                 "n_learnt": self.n_learnt,
                 "n_new": int(pool.head["n_new"][0]),
                 "n_values": self._n_values,
@@ -199,13 +198,12 @@ class SNMLClassifier(Bounded, base.Classifier):
                 "labels_by_use": list(self._labels.entries),
                 "values": list(self._values.entries),
                 "value_codes": np.array(list(self._values.entries.values()), np.int64),
-                "counts": _table_state(pool.counts),
-                "exponents": _table_state(pool.exponents),
+                "counts": tables.exported(pool.counts),
+                "exponents": tables.exported(pool.exponents),
             }
 
     def _restore(self, state: State) -> None:
         self._start_from(state)
-        require(state["layout"] == _LAYOUT, "the layout")
         clock = checked_int(state["n_learnt"], "n_learnt")
         labels, codes = state["labels"], [checked_int(code, "a code") for code in state["codes"]]
         require(sorted(codes) == list(range(len(codes))), "the labels' codes")
@@ -229,8 +227,8 @@ class SNMLClassifier(Bounded, base.Classifier):
         pool = self._pool
         pool.head["clock"], pool.head["n_new"], pool.head["n_labels"] = clock, n_new, len(codes)
         self._pool = pool._replace(
-            counts=_restored_table(pool.counts, state["counts"]),
-            exponents=_restored_table(pool.exponents, state["exponents"]),
+            counts=tables.restored(pool.counts, state["counts"], ["pages", "correction"]),
+            exponents=tables.restored(pool.exponents, state["exponents"], ["value"]),
         )
         self._make_room(len(codes), 0)
         self._pool.born[: len(codes)] = born
@@ -249,20 +247,3 @@ def _checked(name: Any, value: Any) -> tuple[Any, Any]:
     except ValueError:  # each NaN would be another category
         return name, None
     return name, value
-
-
-def _table_state(table: tables.Table) -> State:
-    rows = table.rows[: table.head[0].n_rows]
-    columns = {name: rows[name].copy() for name in rows.dtype.names or ()}
-    return {**columns, "hand": int(table.head[0].hand)}
-
-
-def _restored_table(empty: tables.Table, state: State) -> tables.Table:
-    rows = np.zeros(len(checked_array(state["key"], "key", np.int64, (None,))), empty.rows.dtype)
-    for name in rows.dtype.names or ():
-        column = rows[name]
-        low = 0 if name in ("tally", "squares") else None
-        column[...] = checked_array(state[name], name, column.dtype, column.shape, low)
-        # Past this, a logit could overflow.
-        require(column.dtype.kind != "f" or (np.abs(column) < 2.0**100).all(), name)
-    return tables.refilled(empty, rows, state["hand"])

@@ -4,8 +4,9 @@ from typing import Any
 
 from river import base
 
-from streamoom.bounded import Bounded, Features, Recent, max_bytes
+from streamoom.estimator import Estimator, Features, max_bytes
 from streamoom.parameters import whole_number
+from streamoom.recent import Recent
 from streamoom.snls.inputs import checked_flag
 from streamoom.state import State, checked_int, require
 from streamoom.symbols import Symbol, check_key, check_symbol, footprint, key_of
@@ -15,7 +16,7 @@ MAX_ORDER = 1_000
 Lags = tuple[Symbol, ...]  # the latest first
 
 
-class History(Bounded, base.Transformer):
+class History(Estimator, base.Transformer):
     """Replaces `x` by the last targets of its sequence: `lag1` is the latest.
 
     A lag from before the start of the sequence is None.

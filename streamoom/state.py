@@ -1,6 +1,6 @@
 """The versioned state behind pickle, `save` and `load`, and the checks on it."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeAlias
 
@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 FORMAT_VERSION = 1
+_LARGEST = 2**62  # leaves counters, and sums of weights, room to grow
 
 # Names mapped to None, symbols, plain numeric arrays, models, and lists and dicts of these.
 State: TypeAlias = dict[str, Any]
@@ -68,9 +69,28 @@ def require(condition: object, what: str) -> None:
         raise LoadError(f"the saved model is damaged: {what} is not valid")
 
 
-def checked_int(value: Any, what: str, low: int = 0, high: int = 2**62) -> int:
+def checked_int(value: Any, what: str, low: int = 0, high: int = _LARGEST) -> int:
     require(type(value) is int and low <= value <= high, what)
     return int(value)
+
+
+def columns(records: NDArray[Any], names: Sequence[str] = ()) -> State:
+    """Those fields of an array of records, or else all, as plain arrays."""
+    return {name: records[name].copy() for name in names or records.dtype.names or ()}
+
+
+def fill(
+    records: NDArray[Any], saved: State, names: Sequence[str] = (), signed: Collection[str] = ()
+) -> NDArray[Any]:
+    """The reverse of `columns`, checked. Only the `signed` fields may be negative."""
+    for name in names or records.dtype.names or ():
+        column = records[name]
+        if name not in signed:
+            low, high = 0, _LARGEST
+        else:
+            low, high = (-_LARGEST, _LARGEST) if column.dtype.kind == "f" else (-(2**63), 2**63)
+        column[...] = checked_array(saved[name], name, column.dtype, column.shape, low, high)
+    return records
 
 
 def checked_array(

@@ -3,9 +3,12 @@
 import json
 import re
 from collections.abc import Iterator
+from functools import cache
 from itertools import chain
-from operator import itemgetter
+from operator import attrgetter
 from typing import Any
+
+import msgspec
 
 from streamoom.cli.source import Block, Source
 from streamoom.cli.tables import Rows, matches, no_such_column
@@ -33,16 +36,26 @@ def read(source: Source, names: list[str], first: Block, blocks: Iterator[Block]
         source.fail(None, no_such_column(names[:1], fields))
 
 
+@cache
+def _decoder(*names: str) -> Any:
+    """It builds only these fields, which is several times as fast as building every one."""
+    fields = {f"field{place}": name for place, name in enumerate(names)}
+    kind = msgspec.defstruct(
+        "Row", [(field, str | int) for field in fields], rename=fields, gc=False
+    )
+    return msgspec.json.Decoder(kind)
+
+
 def _regular_rows(names: list[str], block: Block) -> Rows | None:
-    """In one call of the parser, if each line is an object with the very names."""
-    text = "[" + block.text[:-1].replace("\n", ",\n") + "]"
+    """With no loop in Python, if each line is an object with the very names, and plain values."""
+    if ":-0" in block.text or " -0" in block.text:  # the one integer that would not stay as typed
+        return None
     try:
-        records, end = _DECODE(text)
-        columns = [list(map(str.strip, map(itemgetter(name), records))) for name in names]
-    except (ValueError, RecursionError, LookupError, TypeError):
+        records = list(map(_decoder(*names).decode, block.text[:-1].split("\n")))
+    except (ValueError, RecursionError):
         return None
-    if end != len(text) or len(records) != block.text.count("\n"):
-        return None
+    values = (map(attrgetter(f"field{place}"), records) for place in range(len(names)))
+    columns = [list(map(str.strip, map(str, column))) for column in values]
     return Rows(range(block.line, block.line + len(records)), columns)
 
 

@@ -19,7 +19,7 @@ from streamoom.cli.terminal import counted, warn
 
 LONGEST_SYMBOL = 1_000_000  # characters in a line, a word or a cell
 
-_BLOCK_BYTES = 2**18
+_BLOCK_BYTES = 2**20
 _GZIP = b"\x1f\x8b"
 _MOST_WARNINGS = 20
 _BYTE_ORDER_MARK = "\ufeff"
@@ -90,14 +90,13 @@ class Source:
     def whole_lines(self) -> Iterator[Block]:
         """Blocks that end with a newline. A no-break space looks like a space, and so is one."""
         line, rest = 1, ""
-        for block in self.blocks():
-            if len(rest) + len(block.text.partition("\n")[0]) > LONGEST_SYMBOL:
+        for line, text in self.blocks():
+            if len(rest) + len(text.partition("\n")[0]) > LONGEST_SYMBOL:
                 self.fail(line, f"the line has over {LONGEST_SYMBOL:,} characters")
-            whole, newline, rest = (rest + block.text.replace("\xa0", " ")).rpartition("\n")
+            whole, newline, rest = (rest + text.replace("\xa0", " ")).rpartition("\n")
             if newline:
                 yield Block(line, whole + newline)
-                line += whole.count("\n") + 1
-        if rest and not self.stop.status:
+        if rest and not self.stop.status:  # the last block is empty, and on the same line
             yield Block(line, rest + "\n")
 
     def _bytes(self) -> Iterator[bytes]:

@@ -104,10 +104,10 @@ def read(source: Source, names: list[str], first: Block, blocks: Iterator[Block]
 def _regular_rows(header: _Header, places: list[int], block: Block) -> Rows | None:
     """With no loop in Python, if each line is one full row. Most blocks are like that."""
     text, delimiter, width = block.text, header.delimiter, len(header.cells)
-    n_rows = text.count("\n")
     if '"' in text or delimiter == " ":
+        n_rows = len(lines := text.split("\n")[:-1])
         try:
-            rows = list(_reader(text.split("\n")[:-1], delimiter))
+            rows = list(_reader(lines, delimiter))
         except csv.Error:
             return None
         if len(rows) != n_rows or set(map(len, rows)) != {width}:
@@ -116,7 +116,8 @@ def _regular_rows(header: _Header, places: list[int], block: Block) -> Rows | No
     else:
         # Without quotes there is nothing to parse, and a list for each row would take longer
         # than learning it. Each line end becomes a cell, which shows whether rows are full.
-        cells = text.replace("\n", f"{delimiter}\n{delimiter}").split(delimiter)
+        widened = text.replace("\n", f"{delimiter}\n{delimiter}")
+        n_rows, cells = (len(widened) - len(text)) // 2, widened.split(delimiter)
         if cells[width :: width + 1] != ["\n"] * n_rows:
             return None
         raw = [cells[place : -1 : width + 1] for place in places]

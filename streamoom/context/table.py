@@ -4,6 +4,7 @@ Rows are records with the fields `key` and `used`, stored densely in order of ar
 entry holds the top half of a key above its row's number plus one; 0 is a free place.
 """
 
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ import numpy as np
 from streamoom.arrays import aligned_zeros, next_size, reserved
 from streamoom.jit import Integers, Records, bulk_kernel, inline, record, subroutine, wide
 from streamoom.lanes import prefetch
-from streamoom.state import checked_int, require
+from streamoom.state import State, checked_array, checked_int, columns, fill, require
 
 MISSING = -1
 
@@ -81,13 +82,20 @@ def _index_rows(rows: Records, first: int, places: Integers) -> None:
     _reindex(entries, places, len(rows))
 
 
-def refilled(table: Table, rows: Records, hand: Any) -> Table:
-    """An empty table, given the rows that were saved from one like it."""
+def exported(table: Table) -> State:
+    head = table.head[0]
+    return {"rows": columns(table.rows[: head.n_rows]), "hand": int(head.hand)}
+
+
+def restored(table: Table, state: State, signed: Collection[str] = ()) -> Table:
+    """An empty table, given what was exported from one like it. `signed` is as in `fill`."""
+    keys = checked_array(state["rows"]["key"], "a table's keys", np.int64, (None,))
+    rows = fill(np.zeros(len(keys), table.rows.dtype), state["rows"], signed=("key", *signed))
     require(len(rows) <= table.head[0].max_rows, "a table's size")
     table = with_room(table, len(rows))
     table.rows[: len(rows)].view(np.uint8)[...] = rows.view(np.uint8)
     table.head[0].n_rows = len(rows)
-    table.head[0].hand = checked_int(hand, "a table's hand", 0, len(rows))
+    table.head[0].hand = checked_int(state["hand"], "a table's hand", 0, len(rows))
     _index_rows(rows, 0, table.places)
     return table
 

@@ -1,30 +1,26 @@
 """What all symbol predictors do, behind river's interface."""
 
-import copy
-import threading
 from collections.abc import Iterable, Sequence
-from typing import Any, Self
+from typing import Any
 
 from river import base
 
+from streamoom.estimator import Estimator, Features, max_bytes
 from streamoom.jit import Floats
-from streamoom.parameters import number, whole_number
+from streamoom.parameters import whole_number
 from streamoom.predictors import bulk, explain, lookahead, stored
 from streamoom.predictors.engine import Engine
 from streamoom.predictors.histories import FRESH, UNKEYED, UNKNOWN
 from streamoom.predictors.parts import Design
 from streamoom.predictors.step import DISTRIBUTION, LEARN, OBSERVE, SCORE, STEP
-from streamoom.state import Persistent, State
+from streamoom.state import State
 from streamoom.symbols import Symbol, check_symbol, key_of
 
-MAX_MEMORY_MB = 2**20
 MAX_HORIZON = 1_000
 MAX_SAMPLE = 10_000_000
 
-Features = dict[Any, Any]
 
-
-class SymbolPredictor(Persistent, base.Classifier):
+class SymbolPredictor(Estimator, base.Classifier):
     """Predicts the next symbol `y`. The history is inside, so `x` is empty or holds the key.
 
     Parameters
@@ -49,16 +45,15 @@ class SymbolPredictor(Persistent, base.Classifier):
     ) -> None:
         if key is not None:
             check_symbol(key, "key")
-        megabytes = number("max_memory_mb", max_memory_mb, 1, MAX_MEMORY_MB)
         self.alphabet, self.key, self.end, self.max_memory_mb = alphabet, key, end, max_memory_mb
-        self._engine = Engine(self._design(), alphabet, key is not None, end, megabytes)
-        # Private copies: assigning to a parameter later must not reach the kernels or a file.
         self._field = key
-        self._parameters = {"alphabet": alphabet, "key": key, "end": end, **self._own_parameters()}
-        self._parameters["max_memory_mb"] = max_memory_mb
+        self._engine = Engine(
+            self._design(), alphabet, key is not None, end, max_bytes(max_memory_mb)
+        )
         if not isinstance(alphabet, str | bytes | range | tuple | None):
-            self._parameters["alphabet"] = self._engine.alphabet.listed
-        self._lock = threading.RLock()
+            alphabet = list(self._engine.alphabet.listed)  # the user's own list may change
+        shared = {"alphabet": alphabet, "key": key, "end": end, "max_memory_mb": max_memory_mb}
+        self._keep(**shared, **self._own_parameters())
 
     def _design(self) -> Design:
         raise NotImplementedError
@@ -241,16 +236,10 @@ class SymbolPredictor(Persistent, base.Classifier):
     def n_forgotten_symbols(self) -> int:
         return self._engine.alphabet.n_forgotten
 
-    def clone(self, new_params: Features | None = None, include_attributes: bool = False) -> Self:
-        """A fresh model with the same parameters; with `include_attributes`, a full copy."""
-        if include_attributes and new_params:
-            raise ValueError(f"what a model has learnt cannot be kept under {new_params!r}")
-        return copy.deepcopy(self) if include_attributes else super().clone(new_params)
-
     def _export(self) -> State:
         with self._lock:
-            return {"parameters": copy.copy(self._parameters), **stored.export(self._engine)}
+            return {"parameters": dict(self._parameters), **stored.export(self._engine)}
 
     def _restore(self, state: State) -> None:
-        type(self).__init__(self, **state["parameters"])
+        self._start_from(state)
         stored.restore(self._engine, state)

@@ -31,12 +31,13 @@ class Budget(NamedTuple):
         return min(self.tree // TREE_BYTES_PER_SYMBOL, _MAX_TEXT)
 
 
-def divide(megabytes: float, parts: Collection[str], keyed: bool, alphabet_bytes: int) -> Budget:
+def divide(max_bytes: int, parts: Collection[str], keyed: bool, alphabet_bytes: int) -> Budget:
     """`alphabet_bytes` is what a closed alphabet needs, or 0."""
-    total = int(megabytes * 2**20) - _FIXED
+    total = max_bytes - _FIXED
     if alphabet_bytes > _MOST_FOR_SYMBOLS * total:
         needed = int((alphabet_bytes / _MOST_FOR_SYMBOLS + _FIXED) / 2**20) + 1
-        raise ValueError(f"this alphabet needs max_memory_mb={needed} or more, not {megabytes:g}")
+        given = max_bytes / 2**20
+        raise ValueError(f"this alphabet needs max_memory_mb={needed} or more, not {given:g}")
     symbols = alphabet_bytes or int((_SYMBOLS if keyed else _SYMBOLS_WITHOUT_FIELD) * total)
     keys = int((_KEYS if keyed else _KEYS_WITHOUT_FIELD) * min(total, 1.2 * (total - symbols)))
     holders = {*parts, "tree"} if {"contexts", "oom"} & set(parts) else set(parts)

@@ -49,12 +49,12 @@ class Engine:
     """Not thread-safe: its predictor holds the lock. A key of None is the unkeyed sequence."""
 
     def __init__(
-        self, design: Design, alphabet: Any, keyed: bool, end: Symbol, max_memory_mb: float
+        self, design: Design, alphabet: Any, keyed: bool, end: Symbol, max_bytes: int
     ) -> None:
         positions = None if alphabet is None else closed_alphabet(alphabet)
         needed = sum(CLOSED_ENTRY_BYTES + footprint(symbol) for symbol in positions or ())
         self.design = design
-        self.budget = divide(max_memory_mb, design.parts, keyed, needed)
+        self.budget = divide(max_bytes, design.parts, keyed, needed)
         self.alphabet = Alphabet(positions, self.budget.symbols)
         if end is not None:
             check_symbol(end, "end")
@@ -134,7 +134,7 @@ class Engine:
     def _flush_idle_keys(self) -> None:
         stream, heads = self.parts.stream[0], self.parts.histories.heads[: self.keys.n_slots]
         # Often enough for a young stream, and seldom enough for the search to cost little.
-        n_open = np.count_nonzero(heads["length"][FIRST_KEYED:])
+        n_open = int(np.count_nonzero(heads["length"][FIRST_KEYED:]))
         interval = max(LEAST_SWEEP, min(stream["clock"] // 4, _USUAL_SWEEP), n_open // 16)
         self.parts.schedule["sweep"] = stream["clock"] + interval
         for slot in idle_slots(heads, stream, interval):

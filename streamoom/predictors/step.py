@@ -143,11 +143,13 @@ def _learn(parts: Parts, head: Record, code: int, mode: int) -> None:
     if has(parts.mixer, CONTEXTS):
         fetch_ahead(parts.tree, head, query.upcoming, wide(1))
         contexts.learn(parts.blend, query, stream.clock)
-    if code >= stream.known or mode & NEW:
+    is_new = code >= stream.known or mode & NEW != 0
+    if is_new:
         latent.recount(parts.latent, code, -parts.census[code].tally)
         census.enrol(stream, parts.census, code)
-        query.pair_row = markov.find_pair(parts.counts, query.context_row, code)
     if has(parts.mixer, MARKOV):
+        if is_new:
+            query.pair_row = markov.find_pair(parts.counts, query.context_row, code)
         markov.add(parts.counts, query.context_row, query.pair_row, code, 1, stream.clock)
     if has(parts.mixer, OOM):
         latent.recount(parts.latent, code, 1)

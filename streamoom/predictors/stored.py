@@ -14,7 +14,7 @@ from streamoom.predictors.histories import PIECE, UNKEYED, UNKNOWN
 from streamoom.predictors.latent import new_latent
 from streamoom.predictors.parts import Design, Parts
 from streamoom.predictors.step import CLOSE, LEARN, TEXT_PER_STEP
-from streamoom.state import State, checked_array, checked_int, require
+from streamoom.state import State, checked_array, checked_int, columns, fill, require
 
 LAYOUT = 1  # raise it with any change to the meaning of "working"
 
@@ -23,32 +23,6 @@ _HISTORY = ("length", "seen", "written_to", "used", "version", "pending")
 _MATCH = ("generation", "hits", "node", "matched", "source")
 _MIXER = ("weight", "product", "bits", "recent_bits")
 _STREAM = ("clock", "n_new", "gains", "written", "usual_gap", "generation")
-_SIGNED = {"key", "seen", "written_to", "version", "generation", "symbol", "logits", "weight"}
-_SIGNED |= {"estimate", "recency"}
-_LARGEST = 2**62
-
-
-def _columns(records: Records, names: tuple[str, ...] | None = None) -> State:
-    return {name: records[name].copy() for name in names or records.dtype.names or ()}
-
-
-def _fill(records: Records, columns: State, names: tuple[str, ...] | None = None) -> Records:
-    for name in names or records.dtype.names or ():
-        limits = (None, None) if name in _SIGNED else (0, _LARGEST)
-        column = records[name]
-        column[...] = checked_array(columns[name], name, column.dtype, column.shape, *limits)
-    return records
-
-
-def _table_state(saved: table.Table) -> State:
-    head = saved.head[0]
-    return {"rows": _columns(saved.rows[: head.n_rows]), "hand": int(head.hand)}
-
-
-def _restored_table(empty: table.Table, state: State) -> table.Table:
-    keys = checked_array(state["rows"]["key"], "a table's keys", np.int64, (None,))
-    rows = _fill(np.zeros(len(keys), empty.rows.dtype), state["rows"])
-    return table.refilled(empty, rows, state["hand"])
 
 
 def export(engine: Engine) -> State:
@@ -57,18 +31,18 @@ def export(engine: Engine) -> State:
     heads = parts.histories.heads[slots]
     lasting = {
         "symbols": list(alphabet.symbols),
-        "census": _columns(parts.census[: len(alphabet.symbols)], _CENSUS),
-        "stream": _columns(parts.stream, _STREAM),
+        "census": columns(parts.census[: len(alphabet.symbols)], _CENSUS),
+        "stream": columns(parts.stream, _STREAM),
         "hand": alphabet.hand,
         "n_forgotten_symbols": alphabet.n_forgotten,
         "text": engine.text.copy(),
         "keys": list(engine.keys.slots),
         "n_dropped_keys": engine.keys.n_dropped,
-        "histories": _columns(heads, _HISTORY),
+        "histories": columns(heads, _HISTORY),
         "recent": parts.histories.recent[slots],
         "states": parts.histories.states[slots],
         "counts": {
-            **_table_state(parts.counts.table),
+            **table.exported(parts.counts.table),
             "words": parts.counts.words[: parts.counts.table.head[0].n_rows].copy(),
             "n_births": int(parts.counts.head[0].n_births),
         },
@@ -79,13 +53,13 @@ def export(engine: Engine) -> State:
     working = {
         "layout": LAYOUT,
         "tree_steps": int(parts.tree.progress[0].steps),
-        "matches": _columns(heads, _MATCH),
-        "mixer": _columns(parts.mixer, _MIXER),
+        "matches": columns(heads, _MATCH),
+        "mixer": columns(parts.mixer, _MIXER),
     }
     if "contexts" in engine.design.parts:
-        working["lines"] = _table_state(parts.blend.table)
-        working["weights"] = _columns(parts.blend.weights)
-        working["sets"] = _columns(parts.blend.sets)
+        working["lines"] = table.exported(parts.blend.table)
+        working["weights"] = columns(parts.blend.weights)
+        working["sets"] = columns(parts.blend.sets)
     return {"lasting": lasting, "working": working}
 
 
@@ -134,9 +108,9 @@ def _restore_alphabet(engine: Engine, state: State) -> None:
         engine.admit(symbols)
     alphabet.hand = checked_int(state["hand"], "the alphabet's hand")
     alphabet.n_forgotten = checked_int(state["n_forgotten_symbols"], "a count")
-    census = _fill(engine.parts.census[: len(symbols)], state["census"], _CENSUS)
-    stream = _fill(engine.parts.stream, state["stream"], _STREAM)
-    require(stream[0].n_new <= stream[0].clock and stream[0].generation >= 0, "the stream's counts")
+    census = fill(engine.parts.census[: len(symbols)], state["census"], _CENSUS)
+    stream = fill(engine.parts.stream, state["stream"], _STREAM)
+    require(stream[0].n_new <= stream[0].clock, "the stream's counts")
     stream["known"], stream["tally"] = len(symbols), census["tally"].sum()
 
 
@@ -157,13 +131,16 @@ def _histories(engine: Engine, slots: list[int], state: State) -> Records:
     states[slots] = checked_array(
         state["states"], "a state", np.float32, (shape[0], states.shape[1])
     )
-    heads = _fill(np.zeros(len(slots), histories.HEAD), state["histories"], _HISTORY)
+    heads = np.zeros(len(slots), histories.HEAD)
+    fill(heads, state["histories"], _HISTORY, signed=("seen", "written_to", "version"))
     require((heads["pending"] < (PIECE if engine.budget.max_text else 1)).all(), "a history")
     return heads
 
 
 def _counts(empty: counts.Counts, state: State) -> counts.Counts:
-    restored = counts.with_room(empty._replace(table=_restored_table(empty.table, state)), 0)
+    restored = counts.with_room(
+        empty._replace(table=table.restored(empty.table, state, ["symbol"])), 0
+    )
     rows = restored.table.rows[: restored.table.head[0].n_rows]
     require(
         (rows["origin"][rows["symbol"] != counts.CONTEXT] < len(rows)).all(), "a pair's context"
@@ -177,27 +154,26 @@ def _counts(empty: counts.Counts, state: State) -> counts.Counts:
 def _with_working(parts: Parts, heads: Records, state: State, has_contexts: bool) -> Parts:
     length, generation = len(parts.tree.text), parts.stream[0].generation
     tree = ukkonen.indexed(parts.tree, checked_int(state["tree_steps"], "the tree", 0, 2 * length))
-    _fill(heads, state["matches"], _MATCH)
+    fill(heads, state["matches"], _MATCH, signed=["generation"])
     live = heads[heads["generation"] >= generation]
     require((live["generation"] == generation).all(), "a match")
     require((live["node"] < tree.progress[0].n_nodes).all(), "a match")
     require((tree.nodes["depth"][live["node"]] <= live["matched"]).all(), "a match")
     require(((live["matched"] <= live["source"]) & (live["source"] <= length)).all(), "a match")
-    mixer = _fill(parts.mixer, state["mixer"], _MIXER)
+    mixer = fill(parts.mixer, state["mixer"], _MIXER)
     require(((mixer["weight"] > 0) == (mixer["prior"] > 0)).all(), "the mixer")
     require((mixer["product"] > 0).all() and np.isclose(mixer["weight"].sum(), 1), "the mixer")
     if not has_contexts:
         return parts._replace(tree=tree)
-    _fill(parts.blend.weights, state["weights"])
-    _fill(parts.blend.sets, state["sets"])
-    lines = _restored_table(parts.blend.table, state["lines"])
+    fill(parts.blend.weights, state["weights"], signed=["weight"])
+    fill(parts.blend.sets, state["sets"], signed=["estimate", "recency"])
+    lines = table.restored(parts.blend.table, state["lines"], ["logits"])
     return parts._replace(tree=tree, blend=parts.blend._replace(table=lines))
 
 
 def _relearnt(engine: Engine, text: Codes) -> blend.Blend:
     """The context part of a predictor that has learnt just this text."""
-    megabytes = 2 * sum(engine.budget) / 2**20
-    learner = Engine(Design(("uniform", "contexts")), None, False, None, megabytes)
+    learner = Engine(Design(("uniform", "contexts")), None, False, None, 2 * sum(engine.budget))
     learner.admit(range(len(engine.alphabet.symbols)))
     learner.parts.stream["known"] = len(engine.alphabet.symbols)
     learner.install(learner.parts._replace(blend=engine.parts.blend))

@@ -1,32 +1,25 @@
-"""What the regressor and the forecaster share: features, the lock, size and copies."""
+"""What the regressor and the forecaster share: their features, and the limit on them."""
 
-import copy
-import threading
-from typing import Any, NoReturn, Self
+from typing import Any, NoReturn
 
-from river import base
-
+from streamoom.estimator import Estimator
 from streamoom.jit import Records
 from streamoom.parameters import whole_number
 from streamoom.snls.design import MOST_FEATURES, Design
 from streamoom.snls.factor import new_factors
 from streamoom.snls.inputs import Features, checked_features, checked_value
-from streamoom.state import Persistent, State, require
+from streamoom.state import State, require
 
 
-class LeastSquaresModel(Persistent, base.Estimator):
-    """A model on compiled least-squares factors.
-
-    It runs on the parameters that it was made with. Assigning to one changes only its clones.
-    """
+class LeastSquaresModel(Estimator):
+    """A model on compiled least-squares factors."""
 
     _status: Records  # one record, with the field `n_learnt`
 
     def _set_up(self, fits: int, other_columns: int, max_features: int, **others: Any) -> None:
         self._max_features = whole_number("max_features", max_features, 1, MOST_FEATURES)
-        self._parameters = {**others, "max_features": self._max_features}
+        self._keep(**others, max_features=self._max_features)
         self._design = Design((), new_factors(fits, other_columns))
-        self._lock = threading.RLock()
 
     @property
     def n_learnt(self) -> int:
@@ -63,13 +56,3 @@ class LeastSquaresModel(Persistent, base.Estimator):
         # An interruption can leave one row's new features beyond the limit.
         require(len(state["features"]) <= 2 * self._max_features, "the number of features")
         self._design = self._design.restored(state)
-
-    def clone(
-        self, new_params: dict[str, Any] | None = None, include_attributes: bool = False
-    ) -> Self:
-        """A fresh model with the same parameters, or with `include_attributes` a full copy."""
-        if not include_attributes:
-            return super().clone(new_params)
-        twin = copy.deepcopy(self)
-        twin.mutate(new_params or {})
-        return twin

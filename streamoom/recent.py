@@ -1,45 +1,15 @@
-"""What the models around the predictors share: a lock, fixed parameters and a memory bound."""
+"""A mapping within a budget of memory."""
 
-import copy
-import threading
 from collections import OrderedDict
 from collections.abc import Callable, Iterable
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, Generic, TypeVar
 
-from river import base
-
-from streamoom.parameters import number
-from streamoom.state import Persistent, State, require
+from streamoom.state import require
 from streamoom.symbols import Symbol, brief, footprint
 
 Value = TypeVar("Value")
-Features = dict[Any, Any]
 
-_MAX_MEMORY_MB = 2**20
 _ENTRY_BYTES = 300  # a place in two dicts that have just doubled, and a small value
-
-
-class Bounded(Persistent, base.Estimator):
-    """A model that runs on the parameters it was made with. Assigning to one changes its clones."""
-
-    def _keep(self, **parameters: Any) -> None:
-        self._parameters = parameters
-        self._lock = threading.RLock()
-
-    def _start_from(self, state: State) -> None:
-        type(self).__init__(self, **state["parameters"])
-
-    def clone(self, new_params: Features | None = None, include_attributes: bool = False) -> Self:
-        """A fresh model with the same parameters; with `include_attributes`, a full copy."""
-        if not include_attributes:
-            return super().clone(new_params)
-        twin = copy.deepcopy(self)
-        twin.mutate(new_params or {})  # which refuses any, and names it
-        return twin
-
-
-def max_bytes(max_memory_mb: Any) -> int:
-    return int(number("max_memory_mb", max_memory_mb, 1, _MAX_MEMORY_MB) * 2**20)
 
 
 class Recent(Generic[Value]):
