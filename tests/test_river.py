@@ -56,7 +56,9 @@ def accuracy(model, events=STREAM, **options):
         lambda: so.SurpriseDetector(so.SNLSForecaster()),
     ],
 )
-def test_rivers_checks_pass_offline(make, monkeypatch):
+def test_rivers_checks_pass_offline(make, monkeypatch, request):
+    if make is so.History:
+        request.getfixturevalue("mended_river")
     monkeypatch.setattr(datasets, "CreditCard", Readings)
     checks.check_estimator(make())
 

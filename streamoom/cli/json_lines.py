@@ -52,7 +52,7 @@ def _regular_rows(names: list[str], block: Block) -> Rows | None:
         return None
     try:
         records = list(map(_decoder(*names).decode, block.text[:-1].split("\n")))
-    except (ValueError, RecursionError):
+    except (msgspec.DecodeError, RecursionError):
         return None
     values = (map(attrgetter(f"field{place}"), records) for place in range(len(names)))
     columns = [list(map(str.strip, map(str, column))) for column in values]

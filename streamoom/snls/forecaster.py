@@ -67,7 +67,7 @@ def _run_values(factors: Factors, history: History, panel: Panel, values: Floats
 _STEP = Entry(_step)
 
 
-class SNLSForecaster(LeastSquaresModel, Forecaster[Any]):
+class SNLSForecaster(LeastSquaresModel, Forecaster):
     """Forecasts with intervals that need no order, no scaling and no learning rate.
 
     Autoregressions of every order, each with a long and a short memory, and running medians all
