@@ -1,4 +1,4 @@
-"""Keeps Ctrl-C from landing in the middle of an update."""
+"""Keeps Ctrl-C, and other signals that may raise, from landing in the middle of an update."""
 
 import signal
 import threading
@@ -6,20 +6,24 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from types import FrameType
 
+_SIGNALS = [
+    getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGALRM") if hasattr(signal, name)
+]
+
 
 @contextmanager
 def deferred_interrupts() -> Iterator[None]:
-    """Hold SIGINT back until the block ends, then hand it to its usual handler."""
-    handler = signal.getsignal(signal.SIGINT)
+    """Hold signals back until the block ends, then hand them to their usual handlers."""
     # Only the main thread receives signals, and only a Python handler raises.
-    if threading.current_thread() is not threading.main_thread() or not callable(handler):
-        yield
-        return
-    frames: list[FrameType | None] = []
-    signal.signal(signal.SIGINT, lambda _, frame: frames.append(frame))
+    numbers = _SIGNALS if threading.current_thread() is threading.main_thread() else []
+    handlers = {n: handler for n in numbers if callable(handler := signal.getsignal(n))}
+    arrived: dict[int, FrameType | None] = {}
     try:
+        for number in handlers:
+            signal.signal(number, arrived.__setitem__)
         yield
     finally:
-        signal.signal(signal.SIGINT, handler)
-        if frames:
-            handler(signal.SIGINT, frames[0])
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+        for number, frame in arrived.items():
+            handlers[number](number, frame)

@@ -1,7 +1,6 @@
 """What counts as a symbol, and how sequences of symbols become integers."""
 
 import reprlib
-import sys
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence, Set
 from itertools import islice
 from typing import Any, NamedTuple, TypeAlias
@@ -63,7 +62,7 @@ def closed_alphabet(alphabet: Any) -> dict[Symbol, int]:
             f"{len(alphabet):,}; alphabet=None admits any symbol"
         )
     positions: dict[Symbol, int] = {}
-    for symbol in alphabet.tolist() if isinstance(alphabet, np.ndarray) else alphabet:
+    for symbol in _plain(alphabet):
         check_symbol(symbol)
         if symbol in positions:
             raise ValueError(f"alphabet has {brief(symbol)} twice")
@@ -87,24 +86,25 @@ def check_key(key: Any) -> None:
 def key_of(x: Mapping[Any, Any], field: Any) -> Any:
     try:
         return x[field]
-    except KeyError:
+    except (KeyError, TypeError):
         raise ValueError(
             f"the key {field!r} is missing from x = {brief(x)}: did an earlier step drop it?"
         ) from None
 
 
 def footprint(symbol: Any) -> int:
-    """About how many bytes a symbol takes. Unlike `getsizeof`, the same in every process."""
+    """About how many bytes a symbol takes. Equal symbols give the same, in every process."""
     if isinstance(symbol, str):
         return 56 + len(symbol) if symbol.isascii() else 80 + 4 * len(symbol)
     if isinstance(symbol, bytes):
         return 40 + len(symbol)
     if isinstance(symbol, _CONTAINERS):
         return 56 + sum(16 + footprint(item) for item in symbol)
-    return sys.getsizeof(symbol)
+    # Not by type: 1, 1.0 and numpy's 1 are one symbol.
+    return 64 + (symbol.bit_length() // 1024 * 140 if isinstance(symbol, int) else 0)
 
 
-def chunks(symbols: Iterable[Any], role: str = "a symbol") -> Iterator[Chunk]:
+def chunks(symbols: Iterable[Any], role: str = "a symbol", size: int = CHUNK) -> Iterator[Chunk]:
     """Cut a sequence or an iterator into chunks. The caller checks their distinct symbols."""
     if isinstance(symbols, Set | Mapping) or not isinstance(symbols, Iterable):
         raise TypeError(f"expected a sequence, such as a list, and got {brief(symbols)}")
@@ -115,10 +115,10 @@ def chunks(symbols: Iterable[Any], role: str = "a symbol") -> Iterator[Chunk]:
     elif hasattr(symbols, "to_numpy") and (array := symbols.to_numpy()).dtype.kind in "iuO":
         symbols = array
     if isinstance(symbols, str | np.ndarray):
-        pieces: Iterator[Any] = (symbols[t : t + CHUNK] for t in range(0, len(symbols), CHUNK))
+        pieces: Iterator[Any] = (symbols[t : t + size] for t in range(0, len(symbols), size))
     else:
         iterator = iter(symbols)
-        pieces = iter(lambda: list(islice(iterator, CHUNK)), [])
+        pieces = iter(lambda: list(islice(iterator, size)), [])
     return (_factorize(piece, role) for piece in pieces)
 
 
@@ -138,6 +138,13 @@ def encode(symbols: Iterable[Any], codes: dict[Symbol, int], known: list[Symbol]
     return np.concatenate(encoded)
 
 
+def _plain(values: Any) -> Any:
+    """An array's elements as Python's own types, except dates, which would become integers."""
+    if not isinstance(values, np.ndarray):
+        return values
+    return list(values) if values.dtype.kind in "mM" else values.tolist()
+
+
 def _factorize(piece: Any, role: str) -> Chunk:
     if len(piece) >= _SHORTEST_WORTH_COMPILING:
         if isinstance(piece, str):
@@ -146,9 +153,7 @@ def _factorize(piece: Any, role: str) -> Chunk:
                 return Chunk(list(map(chr, chunk.distinct)), chunk.indices)
         elif type(piece) is np.ndarray and (chunk := _factorize_integers(piece)):
             return chunk
-    if isinstance(piece, np.ndarray):
-        # tolist() would turn dates into integers.
-        piece = list(piece) if piece.dtype.kind in "mM" else piece.tolist()
+    piece = _plain(piece)
     try:
         distinct = list(dict.fromkeys(piece))
     except TypeError:

@@ -203,10 +203,7 @@ def _ends(tree: Tree, top: int, word_length: int, found: Codes) -> int:
     # The suffixes without a leaf repeat the text a fixed distance before them.
     repeat = progress.length - progress.implicit
     node, child = ukkonen.descend(tree, progress.active, repeat, progress.implicit)
-    below = node if child == ABSENT else child
-    while below >= 0:
-        below = tree.nodes[below].first_child
-    original = ~below
+    original = start_of(tree, tree.nodes[node].first_child if child == ABSENT else child)
     for leaf in range(count):
         end = found[leaf] = ~found[leaf] + word_length
         if end - word_length >= original:

@@ -69,6 +69,11 @@ class Alphabet:
         self._used_bytes += _cost(symbol) - _cost(forgotten)
         self.n_forgotten += 1
 
+    def rebuild(self) -> None:
+        """Make all else agree with `symbols`."""
+        self.codes = {symbol: code for code, symbol in enumerate(self.symbols)}
+        self._used_bytes = sum(map(_cost, self.symbols))
+
     def shrink(self) -> None:
         """Forget the highest codes, until the usual room is free."""
         while not self.fits(()):

@@ -171,7 +171,7 @@ class SymbolPredictor(Estimator, base.Classifier):
                 f"keys is missing: this model tells sequences apart by {self._field!r}"
             )
         return bulk.learn(
-            self._engine, bulk.batches(self._engine, symbols, keys), every, self._lock
+            self._engine, bulk.batches(self._engine, symbols, keys, every), every, self._lock
         )
 
     def score_sequence(self, symbols: Iterable[Any]) -> Floats:

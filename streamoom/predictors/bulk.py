@@ -18,6 +18,7 @@ from streamoom.symbols import CHUNK, Chunk, chunks
 
 _NO_END = -1
 UNCHECKED = -1
+_MOST_GUESSES = 256  # in a batch, or with a large alphabet Ctrl-C would wait too long
 
 
 class Batch(NamedTuple):
@@ -30,18 +31,22 @@ class Evaluation(NamedTuple):
     hits: NDArray[np.int8]  # 1 if the likeliest symbol came, 0 if not, -1 if that was not checked
 
 
-def batches(engine: Engine, symbols: Iterable[Any], keys: Iterable[Any] | None) -> Iterable[Batch]:
+def batches(
+    engine: Engine, symbols: Iterable[Any], keys: Iterable[Any] | None, every: int | None = None
+) -> Iterable[Batch]:
     """Checked input. All of it is checked at once, unless it is an iterator."""
     if isinstance(symbols, Sized) and isinstance(keys, Sized) and len(symbols) != len(keys):
         raise ValueError(f"there are {len(symbols):,} symbols and {len(keys):,} keys")
-    lazy = _batches(engine, symbols, keys)
+    lazy = _batches(engine, symbols, keys, min(every * _MOST_GUESSES, CHUNK) if every else CHUNK)
     return lazy if isinstance(symbols, Iterator) else list(lazy)
 
 
-def _batches(engine: Engine, symbols: Iterable[Any], keys: Iterable[Any] | None) -> Iterator[Batch]:
-    key_chunks = () if keys is None else chunks(keys, "a key")
+def _batches(
+    engine: Engine, symbols: Iterable[Any], keys: Iterable[Any] | None, size: int
+) -> Iterator[Batch]:
+    key_chunks = () if keys is None else chunks(keys, "a key", size)
     n_symbols = n_keys = 0
-    for chunk, key_chunk in zip_longest(chunks(symbols), key_chunks):
+    for chunk, key_chunk in zip_longest(chunks(symbols, size=size), key_chunks):
         n_symbols += len(chunk.indices) if chunk else 0
         n_keys += len(key_chunk.indices) if key_chunk else 0
         if keys is not None and n_keys != n_symbols:
@@ -76,7 +81,11 @@ def learn(
         guesses = range(-done % every, length, every) if every else range(0)
         hits.append(np.full(length if every else 0, UNCHECKED, np.int8))
         with deferred_interrupts(), lock:
-            _learn_batch(engine, batch, guesses, Evaluation(bits[done:], hits[-1]))
+            try:
+                _learn_batch(engine, batch, guesses, Evaluation(bits[done:], hits[-1]))
+            except BaseException:
+                engine.mend()
+                raise
         done += length
     return Evaluation(bits[:done], np.concatenate(hits))
 

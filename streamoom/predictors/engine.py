@@ -184,34 +184,59 @@ class Engine:
     def extend(self, key: Symbol, symbol: Any, mode: int) -> float:
         """Learn or observe a symbol of any key. Returns its bits, if it was learnt."""
         code = self.code_of(symbol)
-        slot = self._use(key)
         if symbol in self.ends:
             mode |= CLOSE
-        if code == UNKNOWN and mode & LEARN == LEARN:
-            bits = self._learn_new(slot, symbol, mode | NEW)
-        else:
-            bits = self.step(slot, code, mode)
-        if mode & CLOSE and key is not None:
-            self.keys.close(key)
-        # Only now: a dropped key's last symbols enter the tree, and may change a probability.
-        while not self.keys.fits():
-            self.close(next(iter(self.keys.slots)))
-            self.keys.n_dropped += 1
+        try:
+            slot = self._use(key)
+            if code == UNKNOWN and mode & LEARN == LEARN:
+                bits = self._learn_new(slot, symbol, mode | NEW)
+            else:
+                bits = self.step(slot, code, mode)
+            if mode & CLOSE and key is not None:
+                self.keys.close(key)
+            # Only now: a dropped key's last symbols enter the tree, and may change a probability.
+            self._drop_surplus_keys()
+        except BaseException:
+            self.mend(symbol)
+            raise
         return bits
 
     def close(self, key: Symbol) -> None:
         if key is None or key in self.keys.slots:
-            self.step(self.slot_of(key), UNKNOWN, CLOSE)
-            if key is not None:
-                self.keys.close(key)
+            try:
+                self.step(self.slot_of(key), UNKNOWN, CLOSE)
+                if key is not None:
+                    self.keys.close(key)
+            except BaseException:
+                self.mend()
+                raise
+
+    def mend(self, symbol: Symbol = None) -> None:
+        """After an exception, such as Ctrl-C, catch up with what the kernels did or did not do.
+
+        They may have enrolled `symbol`.
+        """
+        with deferred_interrupts():
+            symbols, known = self.alphabet.symbols, int(self.parts.stream["known"][0])
+            symbols[:] = [*symbols, symbol][:known]
+            self.alphabet.rebuild()
+            self.keys.rebuild(self.parts.histories.heads["length"])
+            self._keep_alphabet_small()
+            self._drop_surplus_keys()
+
+    def _drop_surplus_keys(self) -> None:
+        while not self.keys.fits():
+            key, slot = next(iter(self.keys.slots.items()))
+            self.step(slot, UNKNOWN, CLOSE)
+            self.keys.close(key)
+            self.keys.n_dropped += 1
 
     def open(self, key: Symbol) -> int:
         """Give a slot to a key. There is room for one beyond the limit."""
         histories = self.parts.histories
         if self.keys.next_slot == len(histories.heads):
-            needed = self.keys.next_slot + 1
-            limit = max(self.keys.max_keys + FIRST_KEYED + 1, needed)  # Ctrl-C can strand a slot
-            size = arrays.reserved_size(needed, limit, self.keys.slot_bytes)
+            limit = FIRST_KEYED + self.keys.max_keys + 1
+            size = arrays.reserved_size(self.keys.next_slot + 1, limit, self.keys.slot_bytes)
             larger = Histories._make(arrays.enlarged(array, size) for array in histories)
             self.pinned = pinned(self.parts._replace(histories=larger))
         return self.keys.open(key)
@@ -236,14 +261,12 @@ class Engine:
         if appended:
             self._prepare_codes((symbol,))
         code = len(alphabet.symbols) if appended else alphabet.stalest(self.parts.census)
-        # The kernel goes first, so that Ctrl-C cannot leave a gap in its codes.
         bits = self.step(slot, code, mode)
         if appended:
             alphabet.add(symbol)
         else:
             alphabet.replace(code, symbol)
-            if not alphabet.fits((), fill=1.0):
-                self._shrink_alphabet()
+            self._keep_alphabet_small()
         return bits
 
     def _prepare_codes(self, symbols: Collection[Symbol]) -> None:
@@ -262,8 +285,10 @@ class Engine:
         self.output = np.zeros(2 * size + 1)
         self.proba = self.output.data  # the quickest way to read floats one by one
 
-    def _shrink_alphabet(self) -> None:
-        """Symbols have grown larger than those they replaced, so there must be fewer codes."""
+    def _keep_alphabet_small(self) -> None:
+        """If symbols have grown larger than those they replaced, there must be fewer codes."""
+        if self.alphabet.fits((), fill=1.0):
+            return
         with deferred_interrupts():
             self.alphabet.shrink()
             parts, limit = self.parts, len(self.alphabet.symbols)

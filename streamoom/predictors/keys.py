@@ -4,6 +4,7 @@ from collections import OrderedDict
 from collections.abc import Collection
 from typing import Any
 
+from streamoom.jit import Integers
 from streamoom.predictors.histories import FIRST_KEYED
 from streamoom.symbols import Symbol, brief, check_key, footprint
 
@@ -48,6 +49,12 @@ class Keys:
             self._free.append(self.n_slots - 1)
         slot = self.slots[key] = self._free.pop()
         return slot
+
+    def rebuild(self, lengths: Integers) -> None:
+        """Keep the keys whose histories have symbols, and make all else agree with them."""
+        self.slots = OrderedDict(item for item in self.slots.items() if lengths[item[1]] > 0)
+        self._free = sorted(set(range(FIRST_KEYED, self.n_slots)) - set(self.slots.values()))
+        self._key_bytes = sum(map(footprint, self.slots))
 
     def close(self, key: Symbol) -> None:
         self._free.append(self.slots.pop(key))

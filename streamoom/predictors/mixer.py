@@ -69,7 +69,9 @@ def reweigh(mixer: Records, proba: float, clock: int) -> None:
 
 def review(mixer: Records, elapsed: int, horizon: int) -> float:
     """How many bits a symbol the OOM has lately lost to the best other part."""
-    lately = (mixer["bits"] - np.log2(mixer["product"])) / elapsed
+    lately = (
+        np.maximum(mixer["bits"] - np.log2(mixer["product"]), 0) / elapsed
+    )  # it can round below
     mixer["recent_bits"] += (lately - mixer["recent_bits"]) * min(elapsed / horizon, 1.0)
     mixer["bits"], mixer["product"] = 0.0, 1.0
     recent = mixer["recent_bits"]

@@ -40,6 +40,12 @@ def test_a_one_symbol_alphabet_costs_nothing(kind):
     model = kind(alphabet=["only"])
     assert model.learn_sequence(["only"] * 2_000) == pytest.approx(0, abs=1e-12)
     assert model.predict_proba_one({}) == {"only": 1.0}
+    assert pickle.loads(pickle.dumps(model)).n_learnt == 2_000
+
+
+def test_an_array_of_dates_can_be_the_alphabet():
+    dates = np.arange(4).astype("datetime64[ns]")
+    assert so.MarkovPredictor(alphabet=dates).learn_sequence(dates).tolist() == [2, 2, 2, 2]
 
 
 @each_kind
@@ -158,6 +164,7 @@ def test_evaluation_checks_the_guess_made_before_each_symbol(kind, alphabet, meg
         (lambda m: m.codelength_one({"case": 1}, ("a", math.nan)), "nan"),
         (lambda m: m.learn_one({"other": 1}, "a"), "'case'"),
         (lambda m: m.predict_proba_one({}), "'case'"),
+        (lambda m: m.learn_one(None, "a"), "x = None"),
         (lambda m: m.predict_one({"case": None}), "None"),
         (lambda m: m.learn_one({"case": [1]}, "a"), r"\[1\]"),
         (lambda m: m.learn_one({"case": 0.25}, "a"), "0.25"),

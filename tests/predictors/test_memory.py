@@ -69,6 +69,19 @@ def test_nbytes_does_not_understate_what_is_allocated(kind):
     assert held < 1.1 * model.nbytes
 
 
+def test_equal_symbols_and_keys_of_different_types_cost_the_same():
+    symbols = np.random.default_rng(0).integers(3_000, size=5_000)
+    looped, bulked = (so.MarkovPredictor(key="case", max_memory_mb=1) for _ in range(2))
+    bulked.learn_sequence(symbols, [0] * 5_000)
+    for symbol in symbols:
+        looped.learn_one({"case": 0.0}, symbol)
+    assert looped.predict_proba_one({"case": 0}) == bulked.predict_proba_one({"case": 0})
+    for case in range(1, 30_000):
+        looped.observe_one({"case": np.int64(case)}, 0)
+        looped.end_sequence({"case": case})
+    assert (looped.n_open_keys, looped.n_dropped_keys) == (1, 0)
+
+
 def test_the_least_recently_used_key_is_dropped():
     model = so.MarkovPredictor(order=1, key="case", max_memory_mb=1)
     model.learn_sequence("ab" * 20 + "a" + "a", ["idle"] * 41 + ["busy"])
