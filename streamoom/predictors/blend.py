@@ -56,8 +56,8 @@ f32 = np.float32
 _STRENGTH, _STRENGTH_PER_DIGIT = f32(1.5), f32(1.2)
 _MAX_COUNT = 255  # then all of a line's counts are halved, so old evidence fades
 # A digit that was foreseen with an error below these takes no gradient step, and adds no lines.
-# That halves the table and costs no bits.
-_WORTH_A_STEP, _WORTH_A_LINE = f32(0.004), f32(0.025)
+# That halves the table, for about a thousandth more bits.
+_WORTH_A_STEP, _WORTH_A_LINE = f32(0.01), f32(0.05)
 _LOWEST_LOGIT = -22.0  # below the largest, so that no digit is ever impossible
 
 # Step sizes. Weights divide theirs by the root of their fading sum of squared gradients.

@@ -94,14 +94,14 @@ class PlainModel:
             error = UNIT[value] - proba
             for line in found:
                 line.digits.append(value)
-            if error[value] >= 0.004:
+            if error[value] >= 0.01:
                 for x, weights in terms:
                     for weight in weights if x.any() else ():
                         weight.descend(error @ x)
                 for line in found:
                     line.errors += error @ error
                     line.logits += error * 0.15 * (1 + 0.3 * line.errors) ** -0.75
-            if error[value] >= 0.025:
+            if error[value] >= 0.05:
                 self.lines |= {name: Line([value], 0.15 * error, error @ error) for name in absent}
         self.history.append(code)
         self.known = max(self.known, code + 1)
