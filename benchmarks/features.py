@@ -13,7 +13,8 @@ from benchmarks.symbols import loop_time, predict_and_learn
 
 METHODS = ("basic", "poor_man", "suffix_tree", "clg", "auto")
 DIM = 10
-LONGEST_FOR_HMMLEARN = 100_000  # it would take hours on ten million
+LONGEST_FOR_HMMLEARN = 100_000  # it would take minutes on ten million
+LARGEST_FIT = 10**9  # symbols times distinct ones: ES takes time in proportion to that
 
 
 def grown(symbols):
@@ -31,7 +32,7 @@ def tree_row(length, size, seed):
     queries = (tree.__contains__, tree.count, tree.find_all, tree.continuations)
     times = [best_time(lambda query=query: query(word), 0.05)[0] for query in queries]
     row = [duration(seconds / length), seconds / offline, tree.nbytes / length, tree.count(word)]
-    appended = loop_time(lambda _, more: [*map(tree.append, more)], None, symbols[:1_000].tolist())
+    appended = loop_time(lambda _, more: [*map(tree.append, more)], None, symbols[:100_000].tolist())
     return *row, *map(duration, times), duration(appended)
 
 
@@ -42,14 +43,10 @@ def fit_rows(length, size, seed):
     if length <= LONGEST_FOR_HMMLEARN:
         hmm_time, hmm = best_time(lambda: peers.fit_hmm(train, DIM))
         yield "hmmlearn", duration(hmm_time), peers.hmm_bits(hmm, test), 1.0
-    for method in METHODS:
-        try:
-            seconds, oom = best_time(lambda method=method: so.fit_oom(train, DIM, method))
-        except ValueError as refusal:
-            yield method, f"refused: {refusal}", None, None
-        else:
-            bits = oom.score_sequence(test).mean()
-            yield method, duration(seconds), bits, hmm_time and hmm_time / seconds
+    for method in METHODS if length * size <= LARGEST_FIT else ["clg"]:
+        seconds, oom = best_time(lambda method=method: so.fit_oom(train, DIM, method))
+        bits = oom.score_sequence(test).mean()
+        yield method, duration(seconds), bits, hmm_time and hmm_time / seconds
 
 
 def report(options):

@@ -27,6 +27,7 @@ _TRIALS, _TRIAL_ITERATIONS, _TRIAL_LENGTH = 4, 30, 1 << 15
 
 _HELD_OUT_SHARE = 0.2
 _CHOICE_LENGTH = 1 << 19  # the symbols that choose the dimension and the method
+_SHORT = 5_000  # symbols: ES overfits fewer, and too few are held out to show it
 _PATIENCE = 3  # dimensions in a row that bring no gain
 # A larger model must save this many held-out bits, and so many standard errors more.
 _LEAST_GAIN, _STANDARD_ERRORS = 3.0, 2.0
@@ -121,8 +122,10 @@ def choose(
 ) -> tuple[str, int]:
     """The method, and the dimension unless it is given, that best predict the text's last part.
 
-    Of two methods, the second must be clearly better.
+    Of two methods, the second must be clearly better; on a short text, the first.
     """
+    if len(sample.text) < _SHORT:
+        methods = methods[::-1]
     recent = sample.tail(_CHOICE_LENGTH)
     held_out = recent.tail(math.ceil(_HELD_OUT_SHARE * len(recent.text)))
     if len(recent.text) == len(held_out.text):

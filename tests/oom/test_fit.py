@@ -41,6 +41,14 @@ def test_auto_takes_es_for_the_clock_and_clg_for_a_sticky_hmm():
     assert so.fit_oom(sticky.sample(10_000, 0), 6, "auto").operators.min() >= 0
 
 
+def test_auto_does_not_overfit_short_data():
+    source = so.OOM.from_hmm([[0.8, 0.2], [0.3, 0.7]], [[0.9, 0.1], [0.3, 0.7]], [0.5, 0.5])
+    test = source.sample(5_000, 99)
+    fits = [so.fit_oom(source.sample(1_000, seed), 10, "auto") for seed in range(20)]
+    worst = max(fit.score_sequence(test).mean() for fit in fits)
+    assert worst < source.score_sequence(test).mean() + 0.03
+
+
 def test_noise_gets_one_dimension():
     assert so.fit_oom(np.random.default_rng(0).integers(4, size=20_000)).dim == 1
 
