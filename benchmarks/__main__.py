@@ -11,9 +11,7 @@ os.environ["OPENBLAS_NUM_THREADS"] = os.environ["OMP_NUM_THREADS"] = "1"
 USUAL = ["quality", "parts", "symbols", "features", "snls", "startup"]
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-parser.add_argument(
-    "sections", nargs="*", help=f"by default {', '.join(USUAL)}; or endurance"
-)
+parser.add_argument("sections", nargs="*", help=f"by default {', '.join(USUAL)}; or endurance")
 parser.add_argument("--sizes", type=int, nargs="+", default=[1_000, 100_000, 10_000_000])
 parser.add_argument("--alphabets", type=int, nargs="+", default=[2, 30, 5_000])
 parser.add_argument(

@@ -32,7 +32,9 @@ def tree_row(length, size, seed):
     queries = (tree.__contains__, tree.count, tree.find_all, tree.continuations)
     times = [best_time(lambda query=query: query(word), 0.05)[0] for query in queries]
     row = [duration(seconds / length), seconds / offline, tree.nbytes / length, tree.count(word)]
-    appended = loop_time(lambda _, more: [*map(tree.append, more)], None, symbols[:100_000].tolist())
+    appended = loop_time(
+        lambda _, more: [*map(tree.append, more)], None, symbols[:100_000].tolist()
+    )
     return *row, *map(duration, times), duration(appended)
 
 

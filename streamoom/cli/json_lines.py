@@ -9,12 +9,14 @@ from operator import attrgetter
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from streamoom.cli.source import Block, Source
 from streamoom.cli.tables import Rows, matches, no_such_column
 
 _BEGINNING = re.compile(r'\s*(\[\s*)?\{\s*["}]|\s*[\[{]\s*$')
 _DECODE = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str).raw_decode
+_MINUS_ZERO = re.compile(r":\s*-0")  # the one integer that would not stay as typed
 _SPELT = {None: "", True: "true", False: "false"}
 _PATIENCE = 10_000  # records, if none of them has the field
 
@@ -48,14 +50,16 @@ def _decoder(*names: str) -> Any:
 
 def _regular_rows(names: list[str], block: Block) -> Rows | None:
     """With no loop in Python, if each line is an object with the very names, and plain values."""
-    if ":-0" in block.text or " -0" in block.text:  # the one integer that would not stay as typed
-        return None
     try:
-        records = list(map(_decoder(*names).decode, block.text[:-1].split("\n")))
+        records = _decoder(*names).decode_lines(encoded := block.text.encode())
     except (msgspec.DecodeError, RecursionError):
+        return None
+    if len(records) != np.count_nonzero(np.frombuffer(encoded, np.uint8) == ord("\n")):
         return None
     values = (map(attrgetter(f"field{place}"), records) for place in range(len(names)))
     columns = [list(map(str.strip, map(str, column))) for column in values]
+    if any("0" in column for column in columns) and _MINUS_ZERO.search(block.text):
+        return None
     return Rows(range(block.line, block.line + len(records)), columns)
 
 

@@ -90,6 +90,11 @@ def test_json_values_stay_as_typed_and_may_be_nested(tmp_path):
     ]
 
 
+@pytest.mark.parametrize("value", ["0", "-0", "-7", str(10**30), "1.0"])
+def test_json_numbers_in_regular_lines_stay_as_typed(tmp_path, value):
+    assert read(tmp_path, f'{{"a": {value}}}\n', column="a") == [(1, None, value)]
+
+
 def test_a_no_break_space_is_a_space_except_among_characters(tmp_path):
     assert read(tmp_path, "a\xa0b") == [(1, None, "a b")]
     assert read(tmp_path, "\xa0", chars=True) == [(1, None, "\xa0")]
