@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamoom.jit import Floats, Integers, Record, Records, inline, kernel, record, subroutine
-from streamoom.snls.blocks import BLOCK, eliminate, padded_zeros, rotate
+from streamoom.snls.blocks import eliminate, padded_zeros, rotate
 
 # What the earlier columns leave of a value is rounding if below this share of the column's size.
 DEAD_BAND = 1e-11
@@ -141,18 +141,15 @@ def sweep(factors: Factors, fit: int, decay: float, weight: float) -> None:
             novel |= abs(own) > band
         nested.location, nested.leverage, nested.novel = location, leverage, novel
 
-        blocks = range((j + 1) // BLOCK * BLOCK, target + 1, BLOCK)
         if learning:
             column.size = min(size, LARGEST)
             if abs(own) * root_weight > band:
                 cost, root_weight, kept, gain = _take_in(column, own, precision, cost, root_weight)
                 sound &= 0 < column.precision < OVERFLOW
-                for start in blocks:
-                    sound &= rotate(rest, upper[j], start, own, j, kept, gain)
+                sound &= rotate(rest, upper[j], j, own, kept, gain)
                 continue
             _pass_over(upper, column, j, own, change > 0, fade)
-        for start in blocks:
-            eliminate(rest, upper[j], start, own)
+        eliminate(rest, upper[j], j, own)
     if not sound:
         clear(factors, fit)
     elif learning and row[0]:
