@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamoom.jit import Floats, Integers, Record, Records, inline, kernel, record, subroutine
-from streamoom.snls.blocks import eliminate, padded_zeros, rotate
+from streamoom.snls.blocks import BLOCK, eliminate, padded_zeros, rotate
 
 # What the earlier columns leave of a value is rounding if below this share of the column's size.
 DEAD_BAND = 1e-11
@@ -125,8 +125,10 @@ def sweep(factors: Factors, fit: int, decay: float, weight: float) -> None:
     target, learning, first = len(row) - 1, weight > 0, not columns[0].precision
     location, leverage, novel, sound = columns[target].origin, 0.0, False, True
     cost, root_weight, fade = 1 / weight, math.sqrt(weight), 1 / decay
-    for j in range(len(rest)):
-        rest[j] = row[j] - columns[j].origin if j <= target else 0.0
+    for j in range(len(rest) - BLOCK, len(rest)):  # the padding
+        rest[j] = 0.0
+    for j, column in enumerate(columns):
+        rest[j] = row[j] - column.origin
     for j in range(target):
         column, own, nested = columns[j], rest[j], factors.nested[fit, j + 1]
         precision, change = fade * column.precision, abs(row[j] - column.origin)

@@ -44,9 +44,10 @@ def _add_rows(factors: Factors, y: Floats, start: int, stop: int, m: int, sums: 
         # A flat start delays m, but at least half of the rows are always scored.
         scored = t - max_order
         starting = scored < m or (factors.nested[0, -1].novel and 2 * scored < len(y) - max_order)
-        for order in range(max_order + 1):
-            fit, total = factors.nested[0, order + 1], sums[order]
-            error, widening = min(abs(y[t] - fit.location), HUGE_RATIO), 1 + fit.leverage
+        value, nested = y[t], factors.nested[0, 1:]
+        for order in range(len(sums)):
+            fit, total = nested[order], sums[order]
+            error, widening = min(abs(value - fit.location), HUGE_RATIO), 1 + fit.leverage
             residual = error / widening
             if not fit.novel:
                 total.rss += error * residual
@@ -54,11 +55,12 @@ def _add_rows(factors: Factors, y: Floats, start: int, stop: int, m: int, sums: 
             total.sequential += residual * residual
             total.widening *= widening
             total.count += 1
-            if starting:
-                total.plug_in = total.sequential = total.log_widening = total.count = 0.0
-                total.widening = 1.0
-            elif total.widening > HUGE_RATIO:
+            if total.widening > HUGE_RATIO:
                 total.log_widening += math.log(total.widening)
+                total.widening = 1.0
+        if starting:
+            for total in sums:
+                total.plug_in = total.sequential = total.log_widening = total.count = 0.0
                 total.widening = 1.0
 
 
