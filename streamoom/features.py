@@ -5,9 +5,8 @@ from typing import Any
 from river import base
 
 from streamoom.estimator import Estimator, Features, max_bytes
-from streamoom.parameters import whole_number
+from streamoom.parameters import flag, whole_number
 from streamoom.recent import Recent
-from streamoom.snls.inputs import checked_flag
 from streamoom.state import State, checked_int, require
 from streamoom.symbols import Symbol, check_key, check_symbol, footprint, key_of
 
@@ -58,7 +57,7 @@ class History(Estimator, base.Transformer):
         for name, value in ("key", key), ("end", end):
             if value is not None:
                 check_symbol(value, name)
-        self._one_hot = checked_flag("one_hot", one_hot)
+        self._one_hot = flag("one_hot", one_hot)
         self._field, self._ends = key, frozenset(() if end is None else (end,))
         self._names = [f"lag{lag + 1}" for lag in range(order)]
         self._start: Lags = (None,) * order

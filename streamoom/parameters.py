@@ -5,6 +5,8 @@ from collections.abc import Collection
 from numbers import Integral, Real
 from typing import Any
 
+import numpy as np
+
 
 def whole_number(name: str, value: Any, low: int, high: int) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral):
@@ -21,6 +23,12 @@ def number(name: str, value: Any, low: float, high: float = math.inf) -> float:
         limits = f"from {low:,} to {high:,}" if high < math.inf else f"finite and at least {low:,}"
         raise ValueError(f"{name} must be {limits}, not {value!r}")
     return float(value)
+
+
+def flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
 
 
 def choice(name: str, value: Any, options: Collection[str]) -> str:

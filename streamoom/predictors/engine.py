@@ -11,6 +11,7 @@ from streamoom.interrupts import deferred_interrupts
 from streamoom.jit import Codes, Floats
 from streamoom.oom.bank import empty_bank
 from streamoom.oom.reestimator import Reestimator
+from streamoom.pinning import Pinned
 from streamoom.predictors import mixer
 from streamoom.predictors.alphabet import CLOSED_ENTRY_BYTES, Alphabet
 from streamoom.predictors.budget import divide
@@ -165,9 +166,12 @@ class Engine:
             if self.parts.schedule["waiting"][0]:
                 self.upkeep()
 
-    def distribution(self, slot: int) -> Floats:
-        """In the order of `alphabet.listed`. The next call overwrites it."""
-        DISTRIBUTION.call(self.pinned.address, slot, self.output)
+    def distribution(self, slot: int, view: Pinned[Parts] | None = None) -> Floats:
+        """In the order of `alphabet.listed`. The next call overwrites it.
+
+        `view` is this engine's parts with some replaced, such as other histories.
+        """
+        DISTRIBUTION.call((view or self.pinned).address, slot, self.output)
         return self.output[: len(self.alphabet.listed)]
 
     def slot_of(self, key: Symbol) -> int:
@@ -299,7 +303,8 @@ class Engine:
                 parts.census["tally"].sum(),
                 parts.census["gain"][:limit].sum(),
             )
-            parts.histories.recent[parts.histories.recent >= limit] = UNKNOWN
+            recent = parts.histories.recent[: self.keys.n_slots]
+            recent[recent >= limit] = UNKNOWN
             counts.forget_symbols(parts.counts, limit)
             if self.reestimator:
                 self.reestimator.forget_codes(limit)

@@ -6,7 +6,6 @@ from streamoom.predictors import histories
 from streamoom.predictors.engine import Engine
 from streamoom.predictors.mixer import PARTS
 from streamoom.predictors.parts import pinned
-from streamoom.predictors.step import DISTRIBUTION
 from streamoom.symbols import brief
 
 _SHOWN = 12  # symbols of the longest match
@@ -33,12 +32,11 @@ def explain(engine: Engine, slot: int) -> str:
 def _best_guess(engine: Engine, slot: int, part: str) -> str:
     symbols, mixer = engine.alphabet.listed, engine.parts.mixer.copy()
     mixer["weight"] = np.array(PARTS) == part
-    alone = pinned(engine.parts._replace(mixer=mixer))
-    DISTRIBUTION.call(alone.address, slot, engine.output)
+    proba = engine.distribution(slot, pinned(engine.parts._replace(mixer=mixer)))
     if not symbols:
         return "none yet"
-    best = engine.output[: len(symbols)].argmax()
-    return f"{brief(symbols[best])} ({engine.output[best]:.3f})"
+    best = proba.argmax()
+    return f"{brief(symbols[best])} ({proba[best]:.3f})"
 
 
 def _longest_match(engine: Engine, slot: int) -> str:

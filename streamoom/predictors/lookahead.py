@@ -6,7 +6,7 @@ from streamoom.jit import Floats, Integers
 from streamoom.predictors.engine import Engine
 from streamoom.predictors.histories import FIRST_KEYED, FRESH, UNKNOWN, Histories
 from streamoom.predictors.parts import NEVER, pinned
-from streamoom.predictors.step import CLOSE, DISTRIBUTION, OBSERVE, STEP
+from streamoom.predictors.step import CLOSE, OBSERVE, STEP
 from streamoom.symbols import Symbol
 
 # A forecast follows every path while there are at most this many, and a fair sample after that.
@@ -37,8 +37,7 @@ class _Paths:
         self._select(paths + FIRST_KEYED)
 
     def distribution(self, path: int) -> Floats:
-        DISTRIBUTION.call(self._pinned.address, FIRST_KEYED + path, self._engine.output)
-        return self._engine.output[: len(self._engine.alphabet.listed)]
+        return self._engine.distribution(FIRST_KEYED + path, self._pinned)
 
     def observe(self, path: int, symbol: Symbol) -> None:
         code = self._engine.alphabet.codes.get(symbol, UNKNOWN)

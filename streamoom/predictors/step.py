@@ -251,8 +251,8 @@ def run(address: int, slots: Codes, codes: Codes, end: int, mode: int, bits: Flo
 
 
 @kernel
-def distribution(address: int, slot: int, out: Floats) -> float:
-    """Write the distribution that users see, and return the novelty of an open alphabet.
+def distribution(address: int, slot: int, out: Floats) -> None:
+    """Write the distribution that users see.
 
     `out` needs twice as many places as the alphabet has symbols, and one more.
     """
@@ -278,7 +278,6 @@ def distribution(address: int, slot: int, out: Floats) -> float:
             out[position] = unseen
     for code in range(known):
         out[parts.census[code].position] = by_code[code] * scale
-    return 0.0 if stream.closed_size > 0 else float(by_code[known])
 
 
 STEP, RUN, DISTRIBUTION = Entry(step), Entry(run), Entry(distribution)

@@ -57,9 +57,3 @@ def checked_series(values: Iterable[Any], what: str) -> Floats:
             if (np.abs(floats) <= LARGEST).all():
                 return floats
     return np.array([checked_value(value, f"{what}[{at}]") for at, value in enumerate(given)])
-
-
-def checked_flag(name: str, value: Any) -> bool:
-    if not isinstance(value, bool | np.bool_):
-        raise TypeError(f"{name} must be True or False, not {value!r}")
-    return bool(value)

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from streamoom.jit import Floats, Records, bulk_kernel, record
-from streamoom.parameters import choice, whole_number
+from streamoom.parameters import choice, flag, whole_number
 from streamoom.snls.factor import (
     HUGE_RATIO,
     RESOLUTION,
@@ -15,7 +15,7 @@ from streamoom.snls.factor import (
     new_factors,
     sweep_single,
 )
-from streamoom.snls.inputs import checked_flag, checked_series
+from streamoom.snls.inputs import checked_series
 
 CRITERIA = ("snls", "pls", "nml", "aic", "bic")
 # The largest `max_order`: a step at that order takes about a millisecond.
@@ -79,7 +79,7 @@ def _score(
     """Each criterion's scores from `min_order` on, and the unit whose square PLS is given in."""
     max_order = whole_number("max_order", max_order, 0, HIGHEST_ORDER)
     min_order = whole_number("min_order", min_order, 0, max_order)
-    intercept, series = checked_flag("intercept", intercept), checked_series(y, "y")
+    intercept, series = flag("intercept", intercept), checked_series(y, "y")
     if len(series) < (needed := 2 * max_order + intercept + 2):
         raise ValueError(
             f"y has {len(series):,} values and max_order={max_order} needs {needed:,}: "

@@ -8,7 +8,7 @@ import numpy as np
 from river import base
 
 from streamoom.jit import Entry, Record, Records, inline, kernel, record
-from streamoom.parameters import number
+from streamoom.parameters import flag, number
 from streamoom.snls.base import LeastSquaresModel
 from streamoom.snls.design import FIRST_FEATURE, export_fields, restore_fields
 from streamoom.snls.factor import (
@@ -20,7 +20,7 @@ from streamoom.snls.factor import (
     note_use,
     sweep_single,
 )
-from streamoom.snls.inputs import Features, checked_flag, checked_value
+from streamoom.snls.inputs import Features, checked_value
 from streamoom.snls.student import (
     COMPONENT,
     RESIDUALS,
@@ -150,7 +150,7 @@ class SNLSRegressor(LeastSquaresModel, base.Regressor):
         self.variance = variance
         self.forgetting = forgetting
         self.max_features = max_features
-        intercept = checked_flag("intercept", intercept)
+        intercept = flag("intercept", intercept)
         forgetting = number("forgetting", forgetting, _LEAST_FORGETTING, 1)
         if variance is not None:
             variance = number("variance", variance, sys.float_info.min)
