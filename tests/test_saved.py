@@ -1,13 +1,20 @@
 """Files that releases have written must keep opening. Run this module to add a new format's."""
 
+import gzip
 import json
 import math
+import pickle
+import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
 import streamoom as so
+from streamoom import archive
 from streamoom.state import FORMAT_VERSION, Persistent
+from tests.seasoned import SEASONED, events, seasoned
 
 FOLDER = Path(__file__).with_name("saved")
 STEPS = ["open", "check", "fix", "check", "close", "open", ("retry", 2), "close"] * 40
@@ -68,13 +75,80 @@ MODELS = {
 }
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+# For each state file: its command, the input that made it, and the input that follows.
+WORDS = [word for word in STEPS if isinstance(word, str)] * 3
+COMMANDS = {
+    "watch": ("watch", WORDS, [*WORDS[:9], "fix", "crash"]),
+    "forecast": ("forecast --season 19 --horizon 3 --json", VALUES[:100], VALUES[100:]),
+}
+COUNTERS = ("n_learnt", "n_open_keys", "n_dropped_keys", "n_forgotten_symbols")
+
+each_format = pytest.mark.parametrize(
+    "folder", [FOLDER / str(version + 1) for version in range(FORMAT_VERSION)], ids=lambda f: f.name
+)
+
+
+def answers(folder, name="answers"):
+    return json.loads((folder / f"{name}.json").read_text())
+
+
+def run(name, state, lines):
+    """What the command prints, as JSON values."""
+    command = [sys.executable, "-m", "streamoom", *COMMANDS[name][0].split(), "--state", state, "-"]
+    printed = subprocess.check_output(command, input="".join(f"{x}\n" for x in lines), text=True)
+    return (
+        json.loads(printed) if name == "forecast" else list(map(json.loads, printed.splitlines()))
+    )
+
+
+def summary(name, model):
+    keys = events(name, later=False)[1] or []
+    return {
+        **{counter: getattr(model, counter) for counter in COUNTERS},
+        "symbols": list(model.predict_proba_one({model.key: 0})),
+        "guesses": [model.predict_one({model.key: key}) for key in keys[-200:]],
+        "later_bits": model.learn_sequence(*events(name, later=True)).mean(),
+    }
+
+
+@each_format
 @pytest.mark.parametrize("name", MODELS)
-def test_a_saved_file_gives_the_answers_that_it_gave_when_written(version, name):
-    answers = json.loads((FOLDER / f"{version}/answers.json").read_text())
-    model = so.load(FOLDER / f"{version}/{name}.model")
+@pytest.mark.parametrize(("suffix", "reader"), [("model", archive), ("pickle", pickle)])
+def test_a_saved_file_gives_the_answers_that_it_gave_when_written(folder, name, suffix, reader):
+    model = reader.loads((folder / f"{name}.{suffix}").read_bytes())
     assert type(model) is getattr(so, name)
-    assert list(MODELS[name][1](model)) == pytest.approx(answers[name], rel=1e-4, abs=1e-5)
+    expected = answers(folder)[name]
+    assert list(MODELS[name][1](model)) == pytest.approx(expected, rel=1e-4, abs=1e-5)
+
+
+@each_format
+@pytest.mark.parametrize("name", SEASONED)
+def test_a_seasoned_predictor_opens_whole_and_predicts_as_well(folder, name):
+    model = archive.loads(gzip.decompress((folder / f"{name}.model.gz").read_bytes()))
+    assert model.nbytes <= model.max_memory_mb * 2**20
+    found, expected = summary(name, model), answers(folder, "seasoned")[name]
+    assert found.pop("later_bits") < 1.03 * expected.pop("later_bits")
+    guesses = list(zip(found.pop("guesses"), expected.pop("guesses"), strict=True))
+    assert sum(now != then for now, then in guesses) <= len(guesses) // 10
+    assert found == expected
+
+
+@each_format
+def test_watch_resumes_its_state_file(folder, tmp_path):
+    found = run("watch", shutil.copy(folder / "watch.state", tmp_path), COMMANDS["watch"][2])
+    expected = answers(folder, "commands")["watch"]
+    assert [event["alarm"] for event in found] == [event["alarm"] for event in expected]
+    assert [event["next"] for event in found[:8]] == [event["next"] for event in expected[:8]]
+
+
+@each_format
+def test_forecast_resumes_its_state_file(folder, tmp_path):
+    state = shutil.copy(folder / "forecast.state", tmp_path)
+    found = run("forecast", state, COMMANDS["forecast"][2])
+    expected = answers(folder, "commands")["forecast"]
+    assert found["resumed"] == expected["resumed"] == 100
+    for now, then in zip(found["forecasts"], expected["forecasts"], strict=True):
+        assert now["forecast"] == pytest.approx(then["forecast"], rel=1e-4)
 
 
 def test_every_public_model_has_a_saved_file():
@@ -83,10 +157,25 @@ def test_every_public_model_has_a_saved_file():
     assert {kind.__name__ for kind in models} == set(MODELS)
 
 
-if __name__ == "__main__":
-    folder, answers = FOLDER / str(FORMAT_VERSION), {}
-    folder.mkdir(parents=True)
+def write_files(folder):
+    found = {"answers": {}, "seasoned": {}, "commands": {}}
     for name, (make, ask) in MODELS.items():
         so.save(model := make(), folder / f"{name}.model")
-        answers[name] = [float(value) for value in ask(model)]
-    (folder / "answers.json").write_text(json.dumps(answers, indent=1) + "\n")
+        (folder / f"{name}.pickle").write_bytes(pickle.dumps(model))
+        found["answers"][name] = [float(value) for value in ask(model)]
+    for name in SEASONED:
+        contents = archive.dumps(model := seasoned(name))
+        (folder / f"{name}.model.gz").write_bytes(gzip.compress(contents, mtime=0))
+        found["seasoned"][name] = summary(name, model)
+    for name, (_, before, after) in COMMANDS.items():
+        run(name, state := folder / f"{name}.state", before)
+        contents = state.read_bytes()
+        found["commands"][name] = run(name, state, after)
+        state.write_bytes(contents)
+    for name, values in found.items():
+        (folder / f"{name}.json").write_text(json.dumps(values) + "\n")
+
+
+if __name__ == "__main__":
+    (FOLDER / str(FORMAT_VERSION)).mkdir()
+    write_files(FOLDER / str(FORMAT_VERSION))
