@@ -25,7 +25,7 @@ from pyarrow import parquet
 import streamoom as so
 from benchmarks.measure import best_time, duration, table
 from examples.spark_tenants import local_spark
-from streamoom import archive
+from streamoom._storage import archive
 
 N_SYMBOLS = 12
 MICRO_BATCHES = 4

@@ -5,15 +5,16 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from streamoom import metrics as metrics
+    from streamoom._storage.archive import load as load
+    from streamoom._storage.archive import save as save
+    from streamoom._storage.state import LoadError as LoadError
     from streamoom.anomaly import SurpriseDetector as SurpriseDetector
-    from streamoom.archive import load as load
-    from streamoom.archive import save as save
     from streamoom.classifier import SNMLClassifier as SNMLClassifier
     from streamoom.context.nml import nml_codelength as nml_codelength
     from streamoom.context.nml import regret as regret
     from streamoom.context.suffix_tree import SuffixTree as SuffixTree
     from streamoom.features import History as History
-    from streamoom.oom.fit import fit_oom as fit_oom
+    from streamoom.oom.learn.fit import fit_oom as fit_oom
     from streamoom.oom.model import OOM as OOM
     from streamoom.predictors.models import MarkovPredictor as MarkovPredictor
     from streamoom.predictors.models import OOMPredictor as OOMPredictor
@@ -23,12 +24,11 @@ if TYPE_CHECKING:
     from streamoom.snls.order import order_scores as order_scores
     from streamoom.snls.order import select_order as select_order
     from streamoom.snls.regressor import SNLSRegressor as SNLSRegressor
-    from streamoom.state import LoadError as LoadError
 
 # Names load on first use: numba and parts of river take long to import.
 _HOMES = {
     "History": "features",
-    "LoadError": "state",
+    "LoadError": "_storage.state",
     "MarkovPredictor": "predictors.models",
     "OOM": "oom.model",
     "OOMPredictor": "predictors.models",
@@ -39,12 +39,12 @@ _HOMES = {
     "SuffixTree": "context.suffix_tree",
     "SuffixTreePredictor": "predictors.models",
     "SurpriseDetector": "anomaly",
-    "fit_oom": "oom.fit",
-    "load": "archive",
+    "fit_oom": "oom.learn.fit",
+    "load": "_storage.archive",
     "nml_codelength": "context.nml",
     "order_scores": "snls.order",
     "regret": "context.nml",
-    "save": "archive",
+    "save": "_storage.archive",
     "select_order": "snls.order",
 }
 _MODULES = ("metrics", "plot", "spark", "testing")

@@ -8,15 +8,24 @@ from typing import Any
 import numpy as np
 from river import base
 
-from streamoom import arrays, pooling
+from streamoom._core.estimator import Estimator, Features, max_bytes
+from streamoom._core.lru import Recent
+from streamoom._core.parameters import choice
+from streamoom._core.symbols import Symbol, brief, check_symbol, closed_alphabet, outside_alphabet
+from streamoom._native import arrays
+from streamoom._storage.state import State, checked_array, checked_int, require
+from streamoom.context import pooling
 from streamoom.context import table as tables
+from streamoom.context.pooling import (
+    FREE,
+    LEARN,
+    LEARN_NEW,
+    MAX_FEATURES,
+    NAME_SHIFT,
+    PREDICT,
+    STEP,
+)
 from streamoom.context.rules import RULES
-from streamoom.estimator import Estimator, Features, max_bytes
-from streamoom.parameters import choice
-from streamoom.pooling import FREE, LEARN, LEARN_NEW, MAX_FEATURES, NAME_SHIFT, PREDICT, STEP
-from streamoom.recent import Recent
-from streamoom.state import State, checked_array, checked_int, require
-from streamoom.symbols import Symbol, brief, check_symbol, closed_alphabet, outside_alphabet
 
 # Shares of the memory. The labels' is small because each call takes time in proportion to them.
 _LABELS, _VALUES, _TABLES = 0.04, 0.3, 0.55

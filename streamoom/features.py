@@ -4,11 +4,11 @@ from typing import Any
 
 from river import base
 
-from streamoom.estimator import Estimator, Features, max_bytes
-from streamoom.parameters import flag, whole_number
-from streamoom.recent import Recent
-from streamoom.state import State, checked_int, require
-from streamoom.symbols import Symbol, check_key, check_symbol, footprint, key_of
+from streamoom._core.estimator import Estimator, Features, max_bytes
+from streamoom._core.lru import Recent
+from streamoom._core.parameters import flag, whole_number
+from streamoom._core.symbols import Symbol, check_key, check_symbol, footprint, key_of
+from streamoom._storage.state import State, checked_int, require
 
 MAX_ORDER = 1_000
 

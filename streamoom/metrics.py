@@ -6,8 +6,8 @@ from typing import Any
 from river import stats
 from river.metrics.base import MultiClassMetric
 
-from streamoom.parameters import number
-from streamoom.symbols import brief
+from streamoom._core.parameters import number
+from streamoom._core.symbols import brief
 
 
 class Codelength(MultiClassMetric):

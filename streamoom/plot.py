@@ -16,9 +16,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from streamoom.jit import Floats
-from streamoom.parameters import number
-from streamoom.symbols import Symbol
+from streamoom._core.parameters import number
+from streamoom._core.symbols import Symbol
+from streamoom._native.jit import Floats
 
 try:
     from matplotlib.axes import Axes

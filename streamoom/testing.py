@@ -16,7 +16,7 @@ from collections.abc import Callable, Iterable, Sequence
 from itertools import count, pairwise
 from typing import Any, TypeAlias
 
-from streamoom.symbols import Symbol, brief
+from streamoom._core.symbols import Symbol, brief
 
 MakeModel: TypeAlias = Callable[[], Any]
 

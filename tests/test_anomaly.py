@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from river import anomaly
 
 import streamoom as so
-from streamoom.threshold import Threshold
+from streamoom.anomaly.threshold import Threshold
 
 CYCLE = list("abcdefg") * 300
 MODELS = [so.Predictor, so.MarkovPredictor, so.SuffixTreePredictor]

@@ -11,10 +11,10 @@ import streamoom as so
 ROOT = Path(__file__).parents[1]
 # A module may import its own package, and what is on an earlier line.
 LAYERS = [
-    "jit state parameters interrupts arrays",
-    "lanes pinning symbols estimator",
-    "context recent encoding threshold",
-    "oom snls pooling archive",
+    "_native _storage",
+    "_core",
+    "context",
+    "oom snls",
     "predictors",
     "anomaly classifier features metrics",
     "plot testing",
@@ -44,7 +44,7 @@ def test_no_module_imports_from_its_own_layer_or_above():
     pairs = {
         (module.split(".")[1], used.split(".")[1]) for module in FILES for used in imports(module)
     }
-    assert len(pairs) > 50
+    assert len(pairs) > 30
     assert [(a, b) for a, b in pairs if a != b and LEVELS[a] <= LEVELS[b]] == []
 
 

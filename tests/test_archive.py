@@ -12,8 +12,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import streamoom as so
-from streamoom import archive
-from streamoom.state import FORMAT_VERSION
+from streamoom._storage import archive
+from streamoom._storage.state import FORMAT_VERSION
 from tests.streams import KINDS, markov_chain, source_text, word_stream
 
 SYMBOLS = [

@@ -26,7 +26,7 @@ from river import (
 )
 
 import streamoom as so
-from streamoom import archive
+from streamoom._storage import archive
 
 PATTERN = "aabacb"  # each symbol follows from the two before it, and not from one
 STREAM = [({}, symbol) for symbol in PATTERN * 150]

@@ -12,8 +12,8 @@ from pathlib import Path
 import pytest
 
 import streamoom as so
-from streamoom import archive
-from streamoom.state import FORMAT_VERSION, Persistent
+from streamoom._storage import archive
+from streamoom._storage.state import FORMAT_VERSION, Persistent
 from tests.seasoned import SEASONED, events, seasoned
 
 FOLDER = Path(__file__).with_name("saved")
@@ -83,9 +83,7 @@ COMMANDS = {
 }
 COUNTERS = ("n_learnt", "n_open_keys", "n_dropped_keys", "n_forgotten_symbols")
 
-each_format = pytest.mark.parametrize(
-    "folder", [FOLDER / str(version + 1) for version in range(FORMAT_VERSION)], ids=lambda f: f.name
-)
+each_format = pytest.mark.parametrize("folder", sorted(FOLDER.iterdir()), ids=lambda f: f.name)
 
 
 def answers(folder, name="answers"):

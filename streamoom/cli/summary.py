@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from streamoom._native.jit import Floats
 from streamoom.cli.events import Batch
-from streamoom.jit import Floats
 
 _MOST_BINS = 4096
 

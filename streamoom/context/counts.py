@@ -8,11 +8,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamoom.arrays import enlarged
+from streamoom._native.arrays import enlarged
+from streamoom._native.jit import (
+    Codes,
+    Integers,
+    Record,
+    Records,
+    bulk_kernel,
+    inline,
+    record,
+    wide,
+)
 from streamoom.context import table as tables
 from streamoom.context.rules import RULES, gain
 from streamoom.context.table import MISSING, Table, enter, find, mix, tick, vacate
-from streamoom.jit import Codes, Integers, Record, Records, bulk_kernel, inline, record, wide
 
 ROWS_PER_SYMBOL = 2
 CONTEXT = -1  # in a row's `symbol`

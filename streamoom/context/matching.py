@@ -3,6 +3,8 @@
 A match is `text[source - length : source]`, so `text[source]` is what came next that time.
 """
 
+from streamoom._native.jit import Record, inline, subroutine, wide
+from streamoom._native.simd import prefetch
 from streamoom.context.ukkonen import (
     ABSENT,
     GAP,
@@ -13,8 +15,6 @@ from streamoom.context.ukkonen import (
     fetch_edge,
     start_of,
 )
-from streamoom.jit import Record, inline, subroutine, wide
-from streamoom.lanes import prefetch
 
 # When a long repeat breaks, every one of its suffixes may fail in turn. Skip to the short ones.
 _PATIENCE = 64

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from streamoom._core.parameters import choice, whole_number
+from streamoom._core.symbols import Symbol, closed_alphabet, encode, outside_alphabet
+from streamoom._native.jit import Codes, Integers, bulk_kernel
 from streamoom.context.rules import RULES, gain
-from streamoom.jit import Codes, Integers, bulk_kernel
-from streamoom.parameters import choice, whole_number
-from streamoom.symbols import Symbol, closed_alphabet, encode, outside_alphabet
 
 MAX_TOTAL = 10**12
 

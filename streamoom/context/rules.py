@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from streamoom.jit import inline
+from streamoom._native.jit import inline
 
 RULES = ("snml1", "snml2", "kt")
 SNML1, SNML2, KT = range(len(RULES))

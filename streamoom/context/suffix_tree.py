@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from streamoom import arrays
+from streamoom._core.interrupts import deferred_interrupts
+from streamoom._core.symbols import CHUNK, Symbol, check_symbol, encode
+from streamoom._native import arrays
+from streamoom._native.jit import Codes, Entry, inline, kernel, wide
+from streamoom._storage.state import Persistent, State, checked_array, require
 from streamoom.context import ukkonen
 from streamoom.context.ukkonen import ABSENT, NO_SYMBOL, ROOT, Tree, child_of, edge_of, start_of
-from streamoom.interrupts import deferred_interrupts
-from streamoom.jit import Codes, Entry, inline, kernel, wide
-from streamoom.state import Persistent, State, checked_array, require
-from streamoom.symbols import CHUNK, Symbol, check_symbol, encode
 
 _NOT_FOUND = NO_SYMBOL
 

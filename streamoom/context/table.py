@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamoom.arrays import aligned_zeros, next_size, reserved
-from streamoom.jit import Integers, Records, bulk_kernel, inline, record, subroutine, wide
-from streamoom.lanes import prefetch
-from streamoom.state import State, checked_array, checked_int, columns, fill, require
+from streamoom._native.arrays import aligned_zeros, next_size, reserved
+from streamoom._native.jit import Integers, Records, bulk_kernel, inline, record, subroutine, wide
+from streamoom._native.simd import prefetch
+from streamoom._storage.state import State, checked_array, checked_int, columns, fill, require
 
 MISSING = -1
 

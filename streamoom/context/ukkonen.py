@@ -12,9 +12,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamoom.arrays import aligned_zeros, enlarged, reserved
-from streamoom.jit import Codes, Record, Records, bulk_kernel, inline, record, subroutine, wide
-from streamoom.lanes import prefetch
+from streamoom._native.arrays import aligned_zeros, enlarged, reserved
+from streamoom._native.jit import (
+    Codes,
+    Record,
+    Records,
+    bulk_kernel,
+    inline,
+    record,
+    subroutine,
+    wide,
+)
+from streamoom._native.simd import prefetch
 
 ROOT = 0
 ABSENT = 0

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from streamoom.jit import Floats
+from streamoom._native.jit import Floats
 from streamoom.oom.estimate import NEGLIGIBLE, Estimate, paper_basis
 
 _RANK_TOLERANCE = 1e-10

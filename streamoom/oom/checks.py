@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from streamoom.jit import Floats
+from streamoom._core.symbols import Symbol, brief, check_symbol
+from streamoom._native.jit import Floats
 from streamoom.oom.estimate import LARGEST_ENTRY
-from streamoom.symbols import Symbol, brief, check_symbol
 
 MAX_DIM = 256
 MAX_ENTRIES = 1 << 24  # in all the operators together

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamoom.jit import Floats
-from streamoom.state import State, checked_array, require
+from streamoom._native.jit import Floats
+from streamoom._storage.state import State, checked_array, require
 
 # Below this, a probability in float32 is rounding error or about to underflow.
 NEGLIGIBLE = 1e-12

@@ -14,8 +14,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamoom.arrays import aligned_zeros
-from streamoom.jit import (
+from streamoom._native.arrays import aligned_zeros
+from streamoom._native.jit import (
     Codes,
     Floats,
     Floats32,
@@ -28,7 +28,7 @@ from streamoom.jit import (
     subroutine,
     wide,
 )
-from streamoom.lanes import WIDTH, fma, load, maximum, minimum, splat, store, total
+from streamoom._native.simd import WIDTH, fma, load, maximum, minimum, splat, store, total
 from streamoom.oom.estimate import NEGLIGIBLE, Estimate
 from streamoom.oom.products import UNROLLED, padded, product
 

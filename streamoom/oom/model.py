@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from streamoom.jit import Codes, Floats, Floats32
+from streamoom._core.parameters import number, whole_number
+from streamoom._core.symbols import Symbol, brief, encode
+from streamoom._native.jit import Codes, Floats, Floats32
+from streamoom._storage.state import Persistent, State, checked_array, require
 from streamoom.oom import algebra, checks
 from streamoom.oom.checks import MAX_DIM
 from streamoom.oom.estimate import NEGLIGIBLE, Estimate, restored_estimate
 from streamoom.oom.filter import draw, next_proba, pack
 from streamoom.oom.products import padded_rows
 from streamoom.oom.sample import probabilities, sample_of
-from streamoom.parameters import number, whole_number
-from streamoom.state import Persistent, State, checked_array, require
-from streamoom.symbols import Symbol, brief, encode
 
 # In a live predictor's OOM, this symbol stands for all that are too rare to have an operator.
 OTHER = ("streamoom", "other")

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from streamoom.arrays import aligned_zeros
-from streamoom.jit import Floats, Floats32, inline
-from streamoom.lanes import WIDTH, Lanes, fma, load, splat, store
+from streamoom._native.arrays import aligned_zeros
+from streamoom._native.jit import Floats, Floats32, inline
+from streamoom._native.simd import WIDTH, Lanes, fma, load, splat, store
 
 UNROLLED = 4  # columns that `product` takes at once, to keep the processor's adders busy
 

@@ -11,9 +11,9 @@ from typing import NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
-from streamoom.arrays import aligned_zeros
-from streamoom.jit import Codes, Floats, Floats32
-from streamoom.lanes import WIDTH
+from streamoom._native.arrays import aligned_zeros
+from streamoom._native.jit import Codes, Floats, Floats32
+from streamoom._native.simd import WIDTH
 from streamoom.oom.estimate import Estimate
 from streamoom.oom.filter import pack, run
 from streamoom.oom.products import padded

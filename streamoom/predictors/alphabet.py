@@ -3,8 +3,15 @@
 from collections.abc import Collection
 from typing import Any
 
-from streamoom.jit import Records
-from streamoom.symbols import MAX_ALPHABET, Symbol, brief, check_symbol, footprint, outside_alphabet
+from streamoom._core.symbols import (
+    MAX_ALPHABET,
+    Symbol,
+    brief,
+    check_symbol,
+    footprint,
+    outside_alphabet,
+)
+from streamoom._native.jit import Records
 
 # A symbol's place in a dict and a list, its code, its census and its probabilities, with slack.
 ENTRY_BYTES = 260

@@ -5,16 +5,16 @@ from typing import Any
 
 from river import base
 
-from streamoom.estimator import Estimator, Features, max_bytes
-from streamoom.jit import Floats
-from streamoom.parameters import whole_number
+from streamoom._core.estimator import Estimator, Features, max_bytes
+from streamoom._core.parameters import whole_number
+from streamoom._core.symbols import Symbol, check_symbol, key_of
+from streamoom._native.jit import Floats
+from streamoom._storage.state import State
 from streamoom.predictors import bulk, explain, lookahead, stored
 from streamoom.predictors.engine import Engine
 from streamoom.predictors.histories import FRESH, UNKEYED, UNKNOWN
 from streamoom.predictors.parts import Design
 from streamoom.predictors.step import DISTRIBUTION, LEARN, OBSERVE, SCORE, STEP
-from streamoom.state import State
-from streamoom.symbols import Symbol, check_symbol, key_of
 
 MAX_HORIZON = 1_000
 MAX_SAMPLE = 10_000_000

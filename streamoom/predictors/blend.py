@@ -10,20 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamoom.arrays import aligned_zeros
-from streamoom.context.table import (
-    MISSING,
-    Table,
-    enter,
-    fetch_place,
-    fetch_row,
-    find,
-    mix,
-    new_table,
-    vacate,
-)
-from streamoom.jit import Floats32, Integers, Record, Records, inline, record, wide
-from streamoom.lanes import (
+from streamoom._native.arrays import aligned_zeros
+from streamoom._native.jit import Floats32, Integers, Record, Records, inline, record, wide
+from streamoom._native.simd import (
     WIDTH,
     Lanes,
     exact_total,
@@ -40,6 +29,17 @@ from streamoom.lanes import (
     sqrt,
     store,
     total,
+)
+from streamoom.context.table import (
+    MISSING,
+    Table,
+    enter,
+    fetch_place,
+    fetch_row,
+    find,
+    mix,
+    new_table,
+    vacate,
 )
 
 # Context 0 is the empty one. Those before FIRST_NESTED are each smoothed towards it; from there

@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamoom.arrays import enlarged
-from streamoom.interrupts import deferred_interrupts
-from streamoom.jit import Codes, Floats
+from streamoom._core.interrupts import deferred_interrupts
+from streamoom._core.symbols import CHUNK, Chunk, chunks
+from streamoom._native.arrays import enlarged
+from streamoom._native.jit import Codes, Floats
 from streamoom.predictors.engine import Engine
 from streamoom.predictors.histories import SCRATCH, UNKEYED, UNKNOWN
 from streamoom.predictors.step import LEARN, OBSERVE, SCORE
-from streamoom.symbols import CHUNK, Chunk, chunks
 
 _NO_END = -1
 UNCHECKED = -1

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from streamoom._native.jit import Record, Records, inline, record
 from streamoom.context.rules import novelty, snml2_weight
-from streamoom.jit import Record, Records, inline, record
 
 STREAM = record(
     clock=np.int64,  # symbols learnt

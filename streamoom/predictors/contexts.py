@@ -7,11 +7,11 @@ remain. So 15 symbols take one digit, 240 take two and 61,440 take four.
 
 import numpy as np
 
+from streamoom._native.jit import Floats, Record, inline, subroutine, wide
+from streamoom._native.simd import WIDTH, first, one_hot, store
 from streamoom.context.matching import expected_symbol, has_forked
 from streamoom.context.table import mix, tick
 from streamoom.context.ukkonen import Tree
-from streamoom.jit import Floats, Record, inline, subroutine, wide
-from streamoom.lanes import WIDTH, first, one_hot, store
 from streamoom.predictors.blend import (
     FIRST_NESTED,
     MAX_DIGITS,

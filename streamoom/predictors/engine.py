@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from streamoom import arrays
+from streamoom._core.interrupts import deferred_interrupts
+from streamoom._core.symbols import Symbol, check_symbol, closed_alphabet, footprint
+from streamoom._native import arrays
+from streamoom._native.jit import Codes, Floats
+from streamoom._native.pinning import Pinned
 from streamoom.context import counts, table, ukkonen
-from streamoom.interrupts import deferred_interrupts
-from streamoom.jit import Codes, Floats
-from streamoom.oom.bank import empty_bank
-from streamoom.oom.reestimator import Reestimator
-from streamoom.pinning import Pinned
+from streamoom.oom.online.bank import empty_bank
+from streamoom.oom.online.reestimator import Reestimator
 from streamoom.predictors import mixer
 from streamoom.predictors.alphabet import CLOSED_ENTRY_BYTES, Alphabet
 from streamoom.predictors.budget import divide
@@ -39,7 +40,6 @@ from streamoom.predictors.step import (
     TEXT_PER_STEP,
     TREE_STEPS,
 )
-from streamoom.symbols import Symbol, check_symbol, closed_alphabet, footprint
 
 # The parts' recent record covers a quarter of the stream, within these limits.
 _SHORTEST_RECORD, _LONGEST_RECORD = 500, 20_000

@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from streamoom._core.symbols import brief
 from streamoom.predictors import histories
 from streamoom.predictors.engine import Engine
 from streamoom.predictors.mixer import PARTS
 from streamoom.predictors.parts import pinned
-from streamoom.symbols import brief
 
 _SHOWN = 12  # symbols of the longest match
 

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamoom._native.jit import Codes, Floats32, Record, Records, inline, record, subroutine, wide
 from streamoom.context.matching import clear_match, extend_match
 from streamoom.context.ukkonen import GAP, START, Tree
-from streamoom.jit import Codes, Floats32, Record, Records, inline, record, subroutine, wide
 
 # Slots. The first is never written, and stands for every key that is not open.
 FRESH, SCRATCH, UNKEYED, FIRST_KEYED = range(4)

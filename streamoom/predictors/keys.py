@@ -4,9 +4,9 @@ from collections import OrderedDict
 from collections.abc import Collection
 from typing import Any
 
-from streamoom.jit import Integers
+from streamoom._core.symbols import Symbol, brief, check_key, footprint
+from streamoom._native.jit import Integers
 from streamoom.predictors.histories import FIRST_KEYED
-from streamoom.symbols import Symbol, brief, check_key, footprint
 
 _ENTRY_BYTES = 200  # a key's place in an ordered dict, with slack
 _USUAL_KEY_BYTES = 100  # longer keys leave room for fewer

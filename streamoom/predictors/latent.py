@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamoom.jit import Floats, Floats32, Record, Records, inline, record, subroutine
-from streamoom.oom.bank import MAX_CLASSES, REST, Bank, advance, class_of, predict, restart
+from streamoom._native.jit import Floats, Floats32, Record, Records, inline, record, subroutine
+from streamoom.oom.online.bank import MAX_CLASSES, REST, Bank, advance, class_of, predict, restart
 from streamoom.predictors.histories import PIECE, Histories, back
 
 _HEAD = record(

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from streamoom.jit import Floats, Integers
+from streamoom._core.symbols import Symbol
+from streamoom._native.jit import Floats, Integers
 from streamoom.predictors.engine import Engine
 from streamoom.predictors.histories import FIRST_KEYED, FRESH, UNKNOWN, Histories
 from streamoom.predictors.parts import NEVER, pinned
 from streamoom.predictors.step import CLOSE, OBSERVE, STEP
-from streamoom.symbols import Symbol
 
 # A forecast follows every path while there are at most this many, and a fair sample after that.
 MAX_PATHS = 1024

@@ -4,10 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from streamoom._core.symbols import Symbol, brief
+from streamoom._native.jit import Codes, Integers
 from streamoom.context.counts import ngrams, with_ngrams
-from streamoom.jit import Codes, Integers
 from streamoom.predictors.engine import Engine
-from streamoom.symbols import Symbol, brief
 
 
 class Learnt(NamedTuple):

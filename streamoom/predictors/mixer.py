@@ -10,7 +10,7 @@ from collections.abc import Collection
 
 import numpy as np
 
-from streamoom.jit import Records, inline, record
+from streamoom._native.jit import Records, inline, record
 
 PARTS = ("uniform", "frequencies", "markov", "contexts", "oom")
 UNIFORM, FREQUENCIES, MARKOV, CONTEXTS, OOM = range(len(PARTS))

@@ -3,15 +3,15 @@
 from collections.abc import Sequence
 from typing import Any
 
+from streamoom._core.interrupts import deferred_interrupts
+from streamoom._core.parameters import choice, whole_number
+from streamoom._core.symbols import Symbol, brief
 from streamoom.context.rules import RULES
-from streamoom.interrupts import deferred_interrupts
 from streamoom.oom.model import OOM
-from streamoom.parameters import choice, whole_number
 from streamoom.predictors import merging
 from streamoom.predictors.base import SymbolPredictor
 from streamoom.predictors.mixer import PARTS
 from streamoom.predictors.parts import Design
-from streamoom.symbols import Symbol, brief
 
 MAX_ORDER = 1_000
 

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamoom._native.jit import Entry, Records, record
+from streamoom._native.pinning import Pinned, pin, reader
 from streamoom.context.counts import Counts, new_counts
 from streamoom.context.ukkonen import Tree, new_tree
-from streamoom.jit import Entry, Records, record
-from streamoom.oom.bank import Bank, empty_bank
-from streamoom.pinning import Pinned, pin, reader
+from streamoom.oom.online.bank import Bank, empty_bank
 from streamoom.predictors.blend import Blend, new_blend
 from streamoom.predictors.budget import Budget
 from streamoom.predictors.census import STREAM, SYMBOL

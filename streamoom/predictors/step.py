@@ -2,10 +2,7 @@
 
 import math
 
-from streamoom.context import counts as markov
-from streamoom.context import table, ukkonen
-from streamoom.context.matching import expected_symbol, extend_match, fetch_ahead
-from streamoom.jit import (
+from streamoom._native.jit import (
     Codes,
     Entry,
     Floats,
@@ -16,7 +13,10 @@ from streamoom.jit import (
     subroutine,
     wide,
 )
-from streamoom.oom import bank
+from streamoom.context import counts as markov
+from streamoom.context import table, ukkonen
+from streamoom.context.matching import expected_symbol, extend_match, fetch_ahead
+from streamoom.oom.online import bank
 from streamoom.predictors import census, contexts, histories, latent
 from streamoom.predictors.histories import PIECE, SCRATCH, UNKEYED
 from streamoom.predictors.mixer import (

@@ -6,15 +6,15 @@ the mixer, in this release's layout; a release with another layout learns them a
 
 import numpy as np
 
+from streamoom._native.jit import Codes, Records
+from streamoom._storage.state import State, checked_array, checked_int, columns, fill, require
 from streamoom.context import counts, table, ukkonen
-from streamoom.jit import Codes, Records
 from streamoom.predictors import blend, histories
 from streamoom.predictors.engine import Engine
 from streamoom.predictors.histories import PIECE, UNKEYED, UNKNOWN
 from streamoom.predictors.latent import new_latent
 from streamoom.predictors.parts import Design, Parts
 from streamoom.predictors.step import CLOSE, LEARN, TEXT_PER_STEP
-from streamoom.state import State, checked_array, checked_int, columns, fill, require
 
 LAYOUT = 1  # raise it with any change to the meaning of "working"
 

@@ -2,13 +2,13 @@
 
 from typing import Any, NoReturn
 
-from streamoom.estimator import Estimator
-from streamoom.jit import Records
-from streamoom.parameters import whole_number
+from streamoom._core.estimator import Estimator
+from streamoom._core.parameters import whole_number
+from streamoom._native.jit import Records
+from streamoom._storage.state import State, require
 from streamoom.snls.design import MOST_FEATURES, Design
 from streamoom.snls.factor import new_factors
 from streamoom.snls.inputs import Features, checked_features, checked_value
-from streamoom.state import State, require
 
 
 class LeastSquaresModel(Estimator):

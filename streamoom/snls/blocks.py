@@ -14,8 +14,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from streamoom.arrays import aligned_zeros
-from streamoom.jit import Floats
+from streamoom._native.arrays import aligned_zeros
+from streamoom._native.jit import Floats
 
 BLOCK = 8
 

@@ -8,11 +8,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from streamoom.arrays import nbytes
-from streamoom.jit import Records
+from streamoom._native.arrays import nbytes
+from streamoom._native.jit import Records
+from streamoom._storage.state import State, checked_array, require
 from streamoom.snls.factor import LARGEST, Factors, new_factors, with_columns, without_column
 from streamoom.snls.inputs import Features, checked_features
-from streamoom.state import State, checked_array, require
 
 FIRST_FEATURE = 1  # after the intercept
 # The largest `max_features`: a fit of that width takes 128 MB.

@@ -9,8 +9,8 @@ import numpy as np
 from river.proba.base import ContinuousDistribution
 from scipy import optimize, special
 
-from streamoom.jit import Records
-from streamoom.parameters import number
+from streamoom._core.parameters import number
+from streamoom._native.jit import Records
 from streamoom.snls.factor import HUGE_RATIO, LARGEST, OVERFLOW, RESOLUTION, SMALLEST
 from streamoom.snls.student import mixture_bits
 

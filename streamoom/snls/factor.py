@@ -11,7 +11,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamoom.jit import Floats, Integers, Record, Records, inline, kernel, record, subroutine
+from streamoom._native.jit import (
+    Floats,
+    Integers,
+    Record,
+    Records,
+    inline,
+    kernel,
+    record,
+    subroutine,
+)
 from streamoom.snls.blocks import BLOCK, eliminate, padded_zeros, rotate
 
 # What the earlier columns leave of a value is rounding if below this share of the column's size.

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 from river.time_series.base import Forecaster
 
-from streamoom.arrays import nbytes
-from streamoom.interrupts import deferred_interrupts
-from streamoom.jit import Entry, Floats, bulk_kernel, kernel
-from streamoom.parameters import whole_number
+from streamoom._core.interrupts import deferred_interrupts
+from streamoom._core.parameters import whole_number
+from streamoom._native.arrays import nbytes
+from streamoom._native.jit import Entry, Floats, bulk_kernel, kernel
+from streamoom._storage.state import State, checked_int, require
 from streamoom.snls.base import LeastSquaresModel
 from streamoom.snls.design import restore_fields
 from streamoom.snls.distribution import Predictive
@@ -23,7 +24,6 @@ from streamoom.snls.mixing import has_features, predict
 from streamoom.snls.order import HIGHEST_ORDER, WORK_PER_CALL
 from streamoom.snls.panel import LONGEST_GAP, Panel, export_panel, new_panel, restore_panel
 from streamoom.snls.student import mixture_bits
-from streamoom.state import State, checked_int, require
 
 # A year of seconds, which takes 768 MB.
 _LONGEST_SEASON = 32_000_000

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamoom.jit import Floats, Integers, inline, subroutine
+from streamoom._native.jit import Floats, Integers, inline, subroutine
 from streamoom.snls.factor import RESOLUTION
 
 # The value a season ago and the one before it; the usual value at this phase and the one before.

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streamoom.jit import Floats, inline, kernel
+from streamoom._native.jit import Floats, inline, kernel
 from streamoom.snls.factor import Factors, add_coefficients
 from streamoom.snls.history import History, fill, new_history, push
 from streamoom.snls.panel import MEDIAN_WINDOWS, Panel

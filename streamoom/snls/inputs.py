@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from streamoom.jit import Floats
+from streamoom._native.jit import Floats
 from streamoom.snls.factor import LARGEST
 
 Features = Mapping[Any, Any]

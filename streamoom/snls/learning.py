@@ -2,7 +2,7 @@
 
 import math
 
-from streamoom.jit import Record, inline, subroutine
+from streamoom._native.jit import Record, inline, subroutine
 from streamoom.snls.factor import LARGEST, RESOLUTION, SMALLEST, Factors, clear, note_use, sweep
 from streamoom.snls.history import History, fill, push, recurs, resolution
 from streamoom.snls.mixing import prior

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from streamoom.jit import Floats, Records, bulk_kernel, record
-from streamoom.parameters import choice, flag, whole_number
+from streamoom._core.parameters import choice, flag, whole_number
+from streamoom._native.jit import Floats, Records, bulk_kernel, record
 from streamoom.snls.factor import (
     HUGE_RATIO,
     RESOLUTION,

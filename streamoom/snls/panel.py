@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamoom.jit import Floats, Records, record
+from streamoom._native.jit import Floats, Records, record
+from streamoom._storage.state import State
 from streamoom.snls.design import export_fields, restore_fields
 from streamoom.snls.factor import LARGEST
 from streamoom.snls.student import COMPONENT, RESIDUALS
-from streamoom.state import State
 
 # An error of this many typical errors is taken for a glitch, which a long memory must not learn.
 WILD = 300.0

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from river import base
 
-from streamoom.jit import Entry, Record, Records, inline, kernel, record
-from streamoom.parameters import flag, number
+from streamoom._core.parameters import flag, number
+from streamoom._native.jit import Entry, Record, Records, inline, kernel, record
+from streamoom._storage.state import State
 from streamoom.snls.base import LeastSquaresModel
 from streamoom.snls.design import FIRST_FEATURE, export_fields, restore_fields
 from streamoom.snls.factor import (
@@ -28,7 +29,6 @@ from streamoom.snls.student import (
     mixture_bits,
     shape,
 )
-from streamoom.state import State
 
 if TYPE_CHECKING:
     from streamoom.snls.distribution import Predictive

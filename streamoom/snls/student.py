@@ -2,7 +2,7 @@
 
 import math
 
-from streamoom.jit import Record, Records, inline, kernel, record
+from streamoom._native.jit import Record, Records, inline, kernel, record
 from streamoom.snls.factor import HUGE_RATIO, LARGEST, SMALLEST
 
 # From here on a series gives the normaliser to 1e-14, and a difference of lgammas would not.

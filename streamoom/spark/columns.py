@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from streamoom._core.symbols import brief
 from streamoom.predictors.base import SymbolPredictor
 from streamoom.spark.scoring import STREAM, TIE, Model
-from streamoom.symbols import brief
 
 with suppress(ImportError):
     from pyspark.sql import Column, DataFrame, functions, types

@@ -7,9 +7,9 @@ from contextlib import suppress
 from datetime import timedelta
 from importlib import import_module
 
+from streamoom._core.symbols import brief
 from streamoom.spark import columns, streaming
 from streamoom.spark.scoring import BITS, STREAM, TIE, Model, Scorer, copier
-from streamoom.symbols import brief
 
 with suppress(ImportError):
     import pyarrow as pa

@@ -10,12 +10,12 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from streamoom import archive
-from streamoom.jit import Floats
+from streamoom._core.symbols import brief
+from streamoom._native.jit import Floats
+from streamoom._storage import archive
 from streamoom.predictors.base import SymbolPredictor
 from streamoom.snls.factor import LARGEST
 from streamoom.snls.forecaster import SNLSForecaster
-from streamoom.symbols import brief
 
 with suppress(ImportError):
     import pyarrow as pa

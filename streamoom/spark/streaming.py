@@ -7,11 +7,11 @@ from contextlib import suppress
 from datetime import timedelta
 from typing import Any
 
-from streamoom import archive
+from streamoom._core.symbols import brief
+from streamoom._storage import archive
 from streamoom.spark import parcels
 from streamoom.spark.parcels import PARCEL
 from streamoom.spark.scoring import STREAM, Model, Scorer, input_of
-from streamoom.symbols import brief
 
 with suppress(ImportError):
     import pandas as pd

@@ -2,9 +2,9 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
+from streamoom._native.jit import kernel, record
 from streamoom.context import ukkonen
 from streamoom.context.matching import expected_symbol, extend_match
-from streamoom.jit import kernel, record
 
 MATCH = record(node=np.int32, matched=np.int32, source=np.int32)
 codes = st.lists(st.integers(0, 3), max_size=50).map(bytes)

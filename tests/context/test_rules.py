@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import streamoom as so
+from streamoom._native.jit import kernel
 from streamoom.context.rules import snml2_weight
-from streamoom.jit import kernel
 
 
 def best_likelihood(text, order=0):

@@ -2,9 +2,9 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
+from streamoom._native.jit import kernel, record
 from streamoom.context import table as tables
 from streamoom.context.table import MISSING, enter, find, vacate
-from streamoom.jit import kernel, record
 
 ROW = record(key=np.int64, used=np.uint16)
 # Few distinct top halves, so that keys collide and wrap around the index's end.

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import streamoom as so
-from streamoom.oom import fit
+from streamoom.oom.learn import fit
 from tests.oom.oracles import excess_bits, random_hmm
 from tests.streams import source_text
 

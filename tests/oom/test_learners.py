@@ -9,11 +9,11 @@ from hypothesis import strategies as st
 
 import streamoom as so
 from streamoom.context import ukkonen
-from streamoom.oom import clg, es
-from streamoom.oom.contexts import EMPTY_WORD, MIN_COUNT, read_contexts
-from streamoom.oom.equations import without_marks
+from streamoom.oom.learn import clg, es
+from streamoom.oom.learn.contexts import EMPTY_WORD, MIN_COUNT, read_contexts
+from streamoom.oom.learn.equations import without_marks
+from streamoom.oom.learn.tables import Tables, count_tables, spectral_characterizer
 from streamoom.oom.sample import filtered, finish, sample_of
-from streamoom.oom.tables import Tables, count_tables, spectral_characterizer
 from tests.oom import oracles
 from tests.oom.oracles import estimate_of, random_mealy, seeds, stationary, words
 

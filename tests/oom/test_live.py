@@ -9,12 +9,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import streamoom as so
+from streamoom._storage.state import reporting_damage
 from streamoom.context import ukkonen
-from streamoom.oom import job
-from streamoom.oom.classes import classified, reclassified
 from streamoom.oom.model import OTHER
-from streamoom.oom.reestimator import METHODS, Reestimator
-from streamoom.state import reporting_damage
+from streamoom.oom.online import job
+from streamoom.oom.online.classes import classified, reclassified
+from streamoom.oom.online.reestimator import METHODS, Reestimator
 from tests.oom.oracles import estimate_of, excess_bits, random_hmm, random_mealy
 from tests.streams import word_stream
 

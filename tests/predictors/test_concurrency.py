@@ -12,9 +12,9 @@ import numpy as np
 import pytest
 
 import streamoom as so
-from streamoom.interrupts import deferred_interrupts
+from streamoom._core.interrupts import deferred_interrupts
+from streamoom._core.symbols import CHUNK
 from streamoom.predictors import bulk
-from streamoom.symbols import CHUNK
 from tests.streams import KINDS, word_stream
 
 

@@ -9,7 +9,7 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule
 
-from streamoom import archive
+from streamoom._storage import archive
 from tests.streams import KINDS, word_stream
 
 symbols, cases = st.integers(0, 20), st.integers(0, 3).map(lambda case: {"case": case})

@@ -8,7 +8,7 @@ from decimal import Decimal
 import pytest
 
 import streamoom as so
-from streamoom import archive
+from streamoom._storage import archive
 from tests.spark.harness import (
     COLUMNS,
     Event,

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 import streamoom as so
-from streamoom import archive
+from streamoom._storage import archive
 from tests.spark.harness import (
     COLUMNS,
     Feed,

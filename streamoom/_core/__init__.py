@@ -1,0 +1,1 @@
+"""What all models share: the base class, parameters, symbols and interrupts."""

@@ -1,0 +1,1 @@
+"""Compilation with numba, vector arithmetic, and the arrays that kernels work on."""

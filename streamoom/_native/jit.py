@@ -1,0 +1,95 @@
+"""How functions are compiled and called. Every numba option of the package is set here."""
+
+import hashlib
+import re
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeAlias, TypeVar, cast
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+Floats: TypeAlias = NDArray[np.float64]
+Floats32: TypeAlias = NDArray[np.float32]
+Codes: TypeAlias = NDArray[np.int32]
+Integers: TypeAlias = NDArray[np.int64]
+Records: TypeAlias = NDArray[Any]
+Record: TypeAlias = Any
+
+# `wide(n)` is an int64 in kernels. Narrower types and literals would each compile a callee anew.
+wide: Callable[[Any], int] = cast(Any, np.int64)
+
+# Without its runtime numba counts no references, which makes a call several times cheaper.
+# In return a kernel cannot allocate: its caller passes every array that it writes.
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_IMPORT = re.compile(r"^from (streamoom[\w.]*) import (\w+(?:, \w+)*)?", re.MULTILINE)
+_ROOT = Path(__file__).parents[2]
+
+
+@cache
+def _digest(module: str) -> str:
+    """A hash of a module's source and of all that it imports from this package."""
+    path = _ROOT.joinpath(*module.split(".")).with_suffix(".py")
+    if not path.is_file():
+        return ""
+    source = path.read_text(encoding="utf-8")
+    imported = [
+        name
+        for home, names in _IMPORT.findall(source)
+        for name in (home, *(f"{home}.{each}" for each in names.split(", ") if each))
+    ]
+    return hashlib.sha256("".join([source, *map(_digest, imported)]).encode()).hexdigest()[:12]
+
+
+def _compile(function: Function, **options: Any) -> Function:
+    # numba's cache notices neither an edited callee in another file nor the bounds-check switch.
+    function.__qualname__ += f"_{_digest(function.__module__)}{numba.config.BOUNDSCHECK or ''}"
+    try:
+        return cast(Function, numba.njit(function, cache=True, **_OPTIONS, **options))
+    except RuntimeError:  # no folder for the cache is writable
+        return cast(Function, numba.njit(function, **_OPTIONS, **options))
+
+
+def inline(function: Function) -> Function:
+    """Compile a small function into the kernels that call it. Python cannot call it."""
+    options = {"forceinline": True, "no_cpython_wrapper": True}
+    return cast(Function, numba.njit(function, **_OPTIONS, **options))
+
+
+def subroutine(function: Function) -> Function:
+    """Compile a large function once, for several kernels to call. Python cannot call it."""
+    return cast(Function, numba.njit(function, no_cpython_wrapper=True, **_OPTIONS))
+
+
+def kernel(function: Function) -> Function:
+    """Compile a short job that Python or another kernel calls."""
+    return _compile(function)
+
+
+def bulk_kernel(function: Function) -> Function:
+    """Compile a long job, which lets other threads run meanwhile."""
+    return _compile(function, nogil=True)
+
+
+class Entry:
+    """A kernel's direct entry point: `Entry(kernel).call(...)` skips numba's dispatch on types.
+
+    The first call fixes the types and later calls check almost none, so pass only state that
+    the library built, and checked numbers. Keep entries at module level: they do not pickle.
+    """
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._dispatcher: Any = function
+        self.call: Callable[..., Any] = self._first_call
+
+    def _first_call(self, *arguments: Any) -> Any:
+        self.call = self._dispatcher.compile(tuple(map(numba.typeof, arguments)))
+        return self.call(*arguments)
+
+
+def record(**fields: Any) -> np.dtype[Any]:
+    """The type of an array whose elements have named fields, in kernels and in Python."""
+    return np.dtype((np.record, np.dtype(list(fields.items()), align=True)))

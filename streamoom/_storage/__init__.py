@@ -1,0 +1,1 @@
+"""Saved state: its declaration, its checks, its upgrades and its file format."""

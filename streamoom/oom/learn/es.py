@@ -1,0 +1,177 @@
+"""Efficiency sharpening: solve the learning equations with the last model's own states."""
+
+import numpy as np
+
+from streamoom._native.jit import Codes, Floats, Floats32, bulk_kernel
+from streamoom.oom.estimate import Estimate
+from streamoom.oom.learn.contexts import NO_CONTEXT, Contexts
+from streamoom.oom.learn.equations import Equations, whitening, without_marks
+from streamoom.oom.learn.tables import Tables
+from streamoom.oom.products import padded_rows
+from streamoom.oom.sample import Fit, Sample, Work, codelength, filtered, sample_of, total_bits
+
+POOR_MAN_ITERATIONS = 2  # these two are the paper's
+SUFFIX_TREE_ITERATIONS = 4
+FLOORS = (1e-4, 0.003, 0.02, 0.05, 0.12)
+USUAL_FLOOR = 0.02
+_FLOAT32_PRECISION = 1e-6
+
+
+def from_tables(sample: Sample, tables: Tables, characterizer: Floats) -> Work[Estimate]:
+    """Equation 5, for a characterizer given as a row for each future word. Marks are symbols."""
+    # In this basis the strengths of C V's directions are correlations, whatever C's scales were.
+    gram = characterizer.T * tables.pairs.sum(0) @ characterizer
+    characterizer = characterizer @ whitening(gram, _FLOAT32_PRECISION).T
+    equations = Equations(tables.pairs @ characterizer, tables.pairs.sum(1), sample.n_classes)
+    columns, duals = padded_rows(characterizer), padded_rows(equations.duals)
+    dim = characterizer.shape[1]
+    for block in sample.blocks(len(tables.counts), sample.symbol_cost(dim)):
+        pasts, futures, counts = tables.pasts[block], tables.futures[block], tables.counts[block]
+        equations.add(tables.symbols[block], columns, futures, duals, pasts, counts)
+        yield len(counts) * sample.symbol_cost(dim)
+    yield 4 * sample.model_cost(dim) + tables.pairs.size * (8 + dim) // 16
+    return equations.solve()
+
+
+def reverse_states(estimate: Estimate, words: Codes) -> Floats:
+    """Equation 10 up to its basis: the reverse model's state after each word, read backwards.
+
+    A last row, for all other words, is the typical state.
+    """
+    n, (n_words, length) = len(estimate.operators), words.shape
+    text = np.full((n_words + 1, length + 1), n + 1, np.int32)
+    text[:-1, 1:] = words[:, ::-1]
+    blocks = filtered(estimate.reversed(), sample_of(np.append(text, text[0, 0]), n))
+    states = np.concatenate([states[:, : estimate.dim].copy() for _, _, states in blocks])
+    return states[length + 1 :: length + 1].astype(np.float64)
+
+
+def poor_man(sample: Sample, tables: Tables, first: Estimate, iterations: int) -> Work[Fit]:
+    """`first` may be a model with marks, as `from_tables` gives."""
+    record, joined = _Record(sample), first
+    for iteration in range(iterations + 1):
+        if iteration:
+            joined = yield from from_tables(sample, tables, reverse_states(joined, tables.words))
+            yield 3 * sample.model_cost(joined.dim) + tables.words.size * sample.symbol_cost(
+                joined.dim
+            )
+        estimate = usable(joined, sample)
+        record.add(estimate, (yield from codelength(estimate, sample)))
+    return record.best()
+
+
+def suffix_tree(
+    sample: Sample, contexts: Contexts, first: Estimate, iterations: int, depths: tuple[int, ...]
+) -> Work[Fit]:
+    record, estimate = _Record(sample), usable(first, sample)
+    bits, sums = yield from collect(sample, contexts, estimate)
+    record.add(estimate, bits)
+    for _ in range(iterations):
+        trials = []
+        for depth in depths:
+            joined = yield from sharpened(sample, contexts, estimate, sums, depth)
+            trial = usable(joined, sample)
+            trials.append((*(yield from collect(sample, contexts, trial)), trial, depth))
+        bits, sums, estimate, depth = min(trials, key=lambda trial: trial[0])
+        depths = (depth,)
+        record.add(estimate, bits)
+    return record.best()
+
+
+def collect(sample: Sample, contexts: Contexts, estimate: Estimate) -> Work[tuple[float, Floats]]:
+    """The bits a symbol, and for each context the sum of the states just before it occurs.
+
+    A last column counts the occurrences.
+    """
+    bits, sums = 0.0, np.zeros((len(contexts.parents), estimate.dim + 1))
+    for block, proba, states in filtered(estimate, sample):
+        bits += total_bits(proba)
+        _add_states(sums, contexts.at[block], states)
+        yield len(proba) * (sample.symbol_cost(estimate.dim) + estimate.dim // 2)
+    _sum_upwards(sums, contexts.parents)
+    sums[NO_CONTEXT] = 0
+    yield 2 * sample.model_cost(estimate.dim) + 2 * sums.size
+    return bits / sample.n_symbols, sums
+
+
+def sharpened(
+    sample: Sample, contexts: Contexts, estimate: Estimate, sums: Floats, depth: int
+) -> Work[Estimate]:
+    """One step of suffix-tree ES, in the mirror image of the paper's.
+
+    A suffix tree groups words by where they begin. So the forward states serve as the
+    characterizer, the equations give the reverse model, and that is reversed.
+    """
+    used = int(np.searchsorted(contexts.depths, depth, "right"))
+    equations = Equations(sums[:used, :-1], sums[:used, -1], sample.n_classes)
+    duals = np.zeros((len(sums), equations.duals.shape[1]))
+    duals[:used] = equations.duals
+    _sum_downwards(duals, contexts.parents)
+    rows = padded_rows(duals)
+    yield 6 * sample.model_cost(estimate.dim) + sums.size * (8 + estimate.dim // 8)
+    for block, proba, states in filtered(estimate, sample):
+        places, ones = np.arange(len(proba), dtype=np.int32), np.ones_like(proba)
+        equations.add(sample.text[block], states, places, rows, contexts.at[1:][block], ones)
+        yield 2 * len(proba) * sample.symbol_cost(estimate.dim)
+    return equations.solve().reversed()
+
+
+def usable(estimate: Estimate, sample: Sample) -> Estimate:
+    """Without marks, if it has them, and with a floor."""
+    if len(estimate.operators) > sample.n_classes:
+        n_starts = int(np.count_nonzero(sample.text == sample.n_classes))
+        estimate = without_marks(estimate, n_starts, sample.n_symbols)
+    return estimate._replace(floor=USUAL_FLOOR)
+
+
+def with_best_floor(fit: Fit, sample: Sample) -> Work[Fit]:
+    """Text needs a high floor. A process that truly rules symbols out needs a low one."""
+    bits = {USUAL_FLOOR: fit.bits}
+    usual = FLOORS.index(USUAL_FLOOR)
+    for side in FLOORS[:usual][::-1], FLOORS[usual + 1 :]:
+        for floor in side if min(bits.values()) == fit.bits else ():
+            bits[floor] = yield from codelength(fit.estimate._replace(floor=floor), sample)
+            if bits[floor] > min(bits.values()):
+                break
+    floor = min(bits, key=bits.__getitem__)
+    return fit._replace(estimate=fit.estimate._replace(floor=floor), bits=bits[floor])
+
+
+class _Record:
+    """The iterates of ES, whose likelihood jitters: the last need not be the best."""
+
+    def __init__(self, sample: Sample) -> None:
+        self.sample = sample
+        self.history: list[float] = []
+
+    def add(self, estimate: Estimate, bits: float) -> None:
+        self.sample.note(self.history, estimate.dim, bits)
+        if bits <= min(self.history):
+            self.estimate = estimate
+
+    def best(self) -> Fit:
+        return Fit(self.estimate, min(self.history), tuple(self.history))
+
+
+@bulk_kernel
+def _add_states(sums: Floats, at: Codes, states: Floats32) -> None:
+    dim = sums.shape[1] - 1
+    for t in range(len(at)):
+        context = np.uint64(at[t])
+        for i in range(dim):
+            sums[context, i] += states[t, i]
+        sums[context, dim] += 1
+
+
+@bulk_kernel
+def _sum_upwards(rows: Floats, parents: Codes) -> None:
+    for node in range(len(parents) - 1, 0, -1):
+        for i in range(rows.shape[1]):
+            rows[np.uint64(parents[node]), i] += rows[np.uint64(node), i]
+
+
+@bulk_kernel
+def _sum_downwards(rows: Floats, parents: Codes) -> None:
+    for node in range(1, len(parents)):
+        for i in range(rows.shape[1]):
+            rows[np.uint64(node), i] += rows[np.uint64(parents[node]), i]

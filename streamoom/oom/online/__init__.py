@@ -1,0 +1,1 @@
+"""Re-estimation of OOMs on a live stream."""

@@ -1,0 +1,113 @@
+"""The OOMs that a live predictor has in use, as its kernels see them.
+
+The bank holds a champion and the challengers from the last re-estimation. They are weighted by
+the probabilities that they have given to the symbols since then. All work on classes: each
+frequent code has its own, and `REST` stands for all the others.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from streamoom._native.jit import Codes, Floats, Floats32, Records, inline, record, subroutine
+from streamoom._native.simd import WIDTH, exact_total, fma, load, splat, store
+from streamoom.oom.estimate import Estimate
+from streamoom.oom.filter import fresh_state, move, pack, weigh
+
+REST = 0
+MAX_CLASSES = 64
+LEAST_WEIGHT = 2.0**-16  # a loser needs 16 bits to draw level, however far it was behind
+_PLACES = 256  # in the hash table from codes to classes; bytes never collide
+
+_HEAD = record(
+    version=np.int64,  # changes whenever the states that callers hold become invalid
+    n_classes=np.int64,
+)
+
+
+class Bank(NamedTuple):
+    head: Records  # (1,)
+    members: Codes  # the code of each class, and after MAX_CLASSES of them the hash table
+    layouts: Records  # one for each model
+    values: Floats32
+
+
+def new_bank(
+    estimates: Sequence[Estimate], codes: Codes, weights: Sequence[float], version: int
+) -> Bank:
+    """A bank in which class c + 1 is `codes[c]`."""
+    head = np.zeros(1, _HEAD)
+    head[0] = (version, len(codes) + 1)
+    members = np.zeros(MAX_CLASSES + _PLACES, np.int32)
+    members[1 : len(codes) + 1] = codes
+    for cls, place in enumerate(codes.tolist(), 1):
+        while members[MAX_CLASSES + place % _PLACES] != REST:
+            place += 1
+        members[MAX_CLASSES + place % _PLACES] = cls
+    layouts, values = pack(estimates)
+    layouts["weight"] = weights
+    return Bank(head, members, layouts, values)
+
+
+def empty_bank() -> Bank:
+    return new_bank([], np.empty(0, np.int32), [], 0)
+
+
+@inline
+def class_of(bank: Bank, code: int) -> int:
+    place = np.int64(code)
+    while True:
+        cls = np.int64(bank.members[MAX_CLASSES + (place & (_PLACES - 1))])
+        if cls == REST or bank.members[cls] == code:
+            return int(cls)
+        place += 1
+
+
+@subroutine
+def restart(bank: Bank, state: Floats32) -> None:
+    """Set the state to that at a sequence's start."""
+    for k in range(len(bank.layouts)):
+        fresh_state(bank.layouts[k], bank.values, state, bank.head[0].n_classes)
+
+
+@inline
+def advance(bank: Bank, state: Floats32, cls: int) -> None:
+    """Filter one symbol, and learn nothing."""
+    for k in range(len(bank.layouts)):
+        move(bank.layouts[k], bank.values, state, cls)
+
+
+@inline
+def predict(bank: Bank, state: Floats32, out: Floats) -> None:
+    """Write the probability of each class."""
+    layouts, values = bank.layouts, bank.values
+    if len(layouts) == 0:
+        out[REST] = 1.0
+        return
+    for k in range(len(layouts)):
+        weigh(layouts[k], values, state)
+    mixed, mass = layouts[0].mixed, 0.0
+    for at in range(0, layouts[0].span, WIDTH):
+        proba = splat(0)
+        for k in range(len(layouts)):
+            model = layouts[k]
+            proba = fma(load(values, model.proba + at), model.weight / model.mass, proba)
+        store(values, mixed + at, proba)
+        mass += exact_total(proba)
+    scale = 1 / mass
+    for cls in range(layouts[0].n_classes):
+        out[np.uint64(cls)] = values[np.uint64(mixed + cls)] * scale
+
+
+@inline
+def learn(bank: Bank, state: Floats32, cls: int) -> None:
+    """Right after `predict` on this state: reweigh the models, and filter the symbol."""
+    layouts, values = bank.layouts, bank.values
+    if len(layouts) > 1:
+        mixed = np.float64(values[layouts[0].mixed + cls])
+        for k in range(len(layouts)):
+            model = layouts[k]
+            posterior = model.weight * values[model.proba + cls] / (model.mass * mixed)
+            model.weight = max(posterior, LEAST_WEIGHT)
+    advance(bank, state, cls)

@@ -1,0 +1,72 @@
+"""Notices that a stream has changed, so that re-estimation can leave out what came before."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from streamoom._storage.state import State, checked_int, require
+from streamoom.oom.estimate import Estimate
+from streamoom.oom.filter import N_MARKS
+from streamoom.oom.sample import Sample, codelength, finish
+
+BLOCK = 2048  # symbols between two looks
+RARELY = 16 * BLOCK  # the same, for a model that trails far behind its peers
+_ALLOWANCE = 0.01  # bits a symbol that are put down to chance
+_CREDITED_LEAD = 0.02  # of its usual lead over the table, a model may lose the rest unnoticed
+_ALARM_BITS, _ALARM_SPREADS = 40.0, 6  # the second counts blocks' worth of the spread
+_FADING = 0.1  # a block's share in the running means
+_FALLING = 0.2  # the same, while the model improves
+
+
+class Watch(NamedTuple):
+    """A cumulative-sum test on the bits that the model loses to each block's own table of pairs.
+
+    A model that is still right does at least as well as that table, whatever the block's entropy.
+    """
+
+    position: int = 0  # where the last block ended
+    onset: int = 0  # where the losses began
+    lost: float = 0.0  # bits since then
+    # A small model of a large alphabet always loses some bits a symbol, and on text they vary.
+    usual: float | None = None
+    spread: float = 0.0
+
+    @property
+    def alarmed(self) -> bool:
+        return self.lost > _ALARM_BITS + _ALARM_SPREADS * self.spread * BLOCK
+
+    def after(self, model: Estimate, block: Sample, position: int) -> "Watch":
+        deficit = finish(codelength(model, block)) - _pair_bits(block)
+        usual = deficit if self.usual is None else self.usual
+        excess = deficit - max(usual, -_CREDITED_LEAD) - _ALLOWANCE - self.spread
+        lost = max(self.lost + excess * block.n_symbols, 0.0)
+        onset = self.onset if self.lost else position - len(block.text)
+        # A change must not pass for the usual before it has raised the alarm.
+        step = min(deficit - usual, _ALLOWANCE + self.spread)
+        spread = self.spread + _FADING * (2 * max(step, 0) - self.spread)
+        return Watch(
+            position, onset, lost, usual + step * (_FADING if step > 0 else _FALLING), spread
+        )
+
+    def afresh(self) -> "Watch":
+        return self._replace(lost=0.0, usual=None)
+
+
+def restored_watch(state: State) -> Watch:
+    position, onset = (checked_int(state[name], "the drift test") for name in ("position", "onset"))
+    lost, usual, spread = state["lost"], state["usual"], state["spread"]
+    numbers = lost, spread, 0.0 if usual is None else usual
+    require(all(type(x) is float and math.isfinite(x) for x in numbers), "the drift test")
+    return Watch(position, onset, lost, usual, spread)
+
+
+def _pair_bits(block: Sample) -> float:
+    """What a first-order model of this block would cost on another like it, by Akaike."""
+    n, size = block.n_classes, block.n_classes + N_MARKS
+    pairs = np.bincount(block.text[:-1] * size + block.text[1:], minlength=size * size)
+    pairs = pairs.reshape(size, size)[:, :n]
+    totals, counts = pairs.sum(1), pairs[pairs > 0]
+    totals = totals[totals > 0]
+    nats = totals @ np.log(totals) - counts @ np.log(counts) + len(counts) - len(totals)
+    return float(nats) / math.log(2) / block.n_symbols

@@ -1,0 +1,46 @@
+"""How a live re-estimation shares out its memory: half for models, and half for text."""
+
+from typing import NamedTuple
+
+from streamoom.oom.filter import N_MARKS
+from streamoom.oom.online.bank import MAX_CLASSES
+from streamoom.oom.products import padded
+
+MIN_BYTES = 64_000
+MAX_WINDOW = 1 << 19  # copying and classifying it must fit in one slice
+MAX_ES_WINDOW = 1 << 16  # and so must reading its contexts off the tree
+_LEAST_USEFUL_DIM = 4  # a tight bound gives up classes to keep this many dimensions
+
+
+def model_bytes(n_classes: int, dim: int) -> int:
+    """Of all the copies of a model that the bank, the warm starts and a job can hold at once."""
+    return (n_classes + N_MARKS) * dim * (7 * 4 * padded(dim) + 12 * 8 * dim)
+
+
+class Limits(NamedTuple):
+    max_bytes: int
+    max_dim: int
+
+    @property
+    def window(self) -> int:
+        return min(MAX_WINDOW, self.max_bytes // 40)
+
+    @property
+    def es_window(self) -> int:
+        return min(MAX_ES_WINDOW, self.max_bytes // 320)
+
+    @property
+    def scratch(self) -> int:
+        """For each of a block of states, the count tables and the sums in the contexts."""
+        return min(1 << 22, self.max_bytes // 10)
+
+    @property
+    def n_classes(self) -> int:
+        dim = min(self.max_dim, _LEAST_USEFUL_DIM)
+        return min(MAX_CLASSES, self.max_bytes // 2 // model_bytes(1 - N_MARKS, dim) - N_MARKS)
+
+    def dim(self, n_classes: int) -> int:
+        dim = self.max_dim
+        while model_bytes(n_classes, dim) > self.max_bytes // 2:
+            dim -= 1
+        return dim

@@ -1,0 +1,85 @@
+"""When a live stream is re-estimated, and from how much of its text.
+
+Each symbol earns credit, in nominal nanoseconds: much while the OOM predicts about as well as its
+peers in the mixture, and little while it trails far behind. Jobs spend it, so the amortised cost
+of a symbol is bounded however long the stream.
+"""
+
+from dataclasses import asdict, dataclass, fields
+
+from streamoom._storage.state import State, checked_int
+
+MIN_WINDOW = 200
+MAX_BUDGET = 1_000_000_000  # also bounds the work that loading a pending job redoes
+_FIRST_CREDIT = 4_000_000  # lets the first estimates show whether hidden state pays
+# Credit a symbol: when level with the best peer, when near it, and when far behind.
+_FULL_RATE, _NEAR_RATE, _LEAST_RATE = 4000, 200, 30
+_LEVEL, _NEAR = 0.04, 0.3  # bits a symbol of shortfall, at which the first two are halved
+# Unless the OOM clearly leads, the rate falls as the stream goes on without a change.
+_CLEAR_LEAD, _HALVING_AGE, _LEAST_NOVELTY = 0.01, 100_000, 0.1
+# A young stream earns more: there the search for a structure saves the most bits.
+_HEAD_START, _YOUNG = 40_000_000, 1000
+_NEW_SHARE = 0.25  # of the window must be new for a job to be worth while
+# Credit for each position of the window: to refine one line, and to search in all of them.
+_LEAST_JOB, _THOROUGH_JOB = 300, 2000
+_STALE_SHARE = 0.6  # of the window is new, when a shorter one is better than waiting for credit
+_MAX_RESERVE = 40_000_000
+LATER = 2**62  # as a position: wherever the text ends at the next slice
+
+
+@dataclass
+class Schedule:
+    clock: int = 0  # symbols learnt
+    rate: int = _FULL_RATE  # the credit that each has lately earned
+    credit: int = _FIRST_CREDIT  # a job can overdraw it
+    reserve: int = 0  # credit that is put by for the next change
+    # Positions in the tree's text:
+    since: int = 0  # where the stream last changed
+    last_job: int = 0
+
+    @property
+    def budget(self) -> int:
+        return max(0, self.credit)
+
+    @property
+    def is_far_behind(self) -> bool:
+        return self.rate <= 2 * _LEAST_RATE
+
+    def earn(self, clock: int, appended: int, shortfall: float) -> None:
+        self.since = min(self.since, appended)
+        age = appended - self.since
+        novelty = max(_LEAST_NOVELTY, 1 / (1 + age / _HALVING_AGE))
+        full_rate = _FULL_RATE * (1 if shortfall < -_CLEAR_LEAD else novelty)
+        full_rate += _HEAD_START / (_YOUNG + age)
+        behind = min(shortfall, 100) if shortfall > 0 else 0
+        level, near = (1 / (1 + (behind / scale) ** 4) for scale in (_LEVEL, _NEAR))
+        self.rate = int(max(full_rate * level, _NEAR_RATE * near, _LEAST_RATE))
+        income = self.rate * max(clock - self.clock, 0)
+        self.clock, self.credit = clock, min(self.credit + income, MAX_BUDGET)
+        self.reserve = min(self.reserve + income // 2, _MAX_RESERVE)
+
+    def start_anew(self, position: int) -> None:
+        """The stream changed there. Old debts must not hold up the estimates that it now needs."""
+        self.credit, self.reserve = max(self.credit, self.reserve), 0
+        self.since = max(self.since, position)
+
+    def window(self, available: int, appended: int) -> int:
+        """How many of the last positions a job should take now, or 0."""
+        age, unseen = appended - self.since, appended - max(self.since, self.last_job)
+        length, affordable = min(available, age), self.budget // _LEAST_JOB
+        if affordable < length <= unseen / _STALE_SHARE:
+            length = self.budget // _THOROUGH_JOB
+        return length if MIN_WINDOW <= length <= min(affordable, unseen / _NEW_SHARE) else 0
+
+    def export(self) -> State:
+        return asdict(self)
+
+
+def restored_schedule(state: State) -> Schedule:
+    counters = {
+        field.name: checked_int(state[field.name], "the OOM's schedule")
+        for field in fields(Schedule)
+        if field.name != "credit"
+    }
+    credit = checked_int(state["credit"], "the OOM's credit", -LATER, MAX_BUDGET)
+    return Schedule(credit=credit, **counters)
