@@ -98,7 +98,18 @@ def test_a_failed_estimate_leaves_the_previous_model_in_use(monkeypatch):
 
     monkeypatch.setattr(np.linalg, "eigh", fail)
     assert (model.learn_sequence(STREAM[10_000:]) - TRUE_BITS[10_000:]).mean() < 0.02
-    assert calls
+    assert model._engine.reestimator.n_failed == len(calls) > 0
+    assert pickle.loads(pickle.dumps(model))._engine.reestimator.n_failed == len(calls)
+
+
+@pytest.mark.parametrize("error", [ValueError, MemoryError])
+def test_a_failure_that_is_not_numerical_is_raised(monkeypatch, error):
+    def fail(*arguments):
+        raise error
+
+    monkeypatch.setattr(np.linalg, "eigh", fail)
+    with pytest.raises(error):
+        list(drive(Reestimator("suffix_tree", None, 20_000_000), STREAM))
 
 
 def test_the_states_of_open_keys_are_carried_over_to_new_models():

@@ -19,6 +19,8 @@ def whitening(gram: Floats, tolerance: float = _RANK_TOLERANCE) -> Floats:
     """The rows B that make B gram B' the identity, without the directions that `gram` lacks."""
     squares, directions = np.linalg.eigh(gram)
     kept = squares > tolerance**2 * squares[-1]
+    if not kept.any():
+        raise np.linalg.LinAlgError("the states are all zero, or not finite")
     return np.asarray(directions[:, kept] / np.sqrt(squares[kept])).T
 
 

@@ -99,8 +99,8 @@ class Job:
                 while self.lines is None and self._spent - before < _SLICE:
                     self._spent += next(self._steps)
         except StopIteration as end:
-            self.lines = end.value or {}
-        except (ArithmeticError, MemoryError, ValueError):  # LinAlgError is a ValueError
+            self.lines = end.value or {}  # None, if another error has ended the steps
+        except (ArithmeticError, np.linalg.LinAlgError):
             self.lines = {}
         return self._spent - before
 
@@ -126,6 +126,8 @@ class Job:
                 queue.append(name)  # the leader follows a success with another search
             else:
                 searched[name] = plan.age
+        if fits and not any(fit.is_usable for fit in fits.values()):
+            raise FloatingPointError("every estimate is ill-conditioned")
         for name, fit in fits.items():
             if name == ES:
                 fit = yield from es.with_best_floor(fit, plan.es_sample)

@@ -46,6 +46,7 @@ class Reestimator:
         self.state_width = 2 * padded(max_dim)
         self.bank = empty_bank()
         self.due = _GAP
+        self.n_failed = 0  # re-estimations that a numerical failure ended
         self._members = self._job_members = np.empty(0, np.int32)
         self._models: list[Estimate] = []  # those in the bank
         self._lines: dict[str, Line] = {}
@@ -160,6 +161,7 @@ class Reestimator:
     def _end(self, job: Job) -> None:
         """The new estimates join the champion in the bank, as far as a state has room."""
         self._job, old = None, job.plan.lines
+        self.n_failed += not job.lines
         new = [
             line
             for name, line in (job.lines or {}).items()
@@ -196,6 +198,7 @@ class Reestimator:
             "models": [estimate.export() for estimate in self._models],
             "weights": self.bank.layouts["weight"].copy(),
             "version": int(self.bank.head[0]["version"]),
+            "n_failed": self.n_failed,
             "due": int(self.due),
             "lines": [{"name": name, **line.export()} for name, line in self._lines.items()],
             "schedule": self._schedule.export(),
@@ -210,6 +213,7 @@ class Reestimator:
         self._models, weights = stored.models(state, n, self._limits, self.state_width)
         version = checked_int(state["version"], "the OOMs' version")
         self.bank = new_bank(self._models, self._members, weights, version)
+        self.n_failed = checked_int(state.get("n_failed", 0), "a count")
         self.due = checked_int(state["due"], "the OOM's schedule")
         self._lines = stored.lines(state["lines"], names, n, self._limits)
         self._schedule = restored_schedule(state["schedule"])
