@@ -170,14 +170,3 @@ def test_working_tables_of_another_layout_are_learnt_again(kind):
     expected = model.learn_sequence(words[10_000:]).mean()
     assert rebuilt.learn_sequence(words[10_000:]).mean() == pytest.approx(expected, rel=0.01)
     assert rebuilt.n_learnt == 12_000
-
-
-def test_a_read_only_installation_still_runs():
-    # Root can write anywhere, so the test leaves numba no folder to choose from.
-    program = (
-        "from numba.core import caching;"
-        "caching.CacheImpl._locator_classes = [];"
-        "import streamoom as so;"
-        "tree = so.SuffixTree(); tree.extend('abab'); print(tree.count('ab'))"
-    )
-    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "2\n"

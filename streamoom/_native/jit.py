@@ -1,15 +1,14 @@
 """How functions are compiled and called. Every numba option of the package is set here."""
 
-import hashlib
-import re
 from collections.abc import Callable
-from functools import cache
-from pathlib import Path
+from contextlib import suppress
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
 import numpy as np
 from numpy.typing import NDArray
+
+from streamoom._native.cache import KernelCache, source_digest
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Floats: TypeAlias = NDArray[np.float64]
@@ -25,32 +24,16 @@ wide: Callable[[Any], int] = cast(Any, np.int64)
 # Without its runtime numba counts no references, which makes a call several times cheaper.
 # In return a kernel cannot allocate: its caller passes every array that it writes.
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
-_IMPORT = re.compile(r"^from (streamoom[\w.]*) import (\w+(?:, \w+)*)?", re.MULTILINE)
-_ROOT = Path(__file__).parents[2]
-
-
-@cache
-def _digest(module: str) -> str:
-    """A hash of a module's source and of all that it imports from this package."""
-    path = _ROOT.joinpath(*module.split(".")).with_suffix(".py")
-    if not path.is_file():
-        return ""
-    source = path.read_text(encoding="utf-8")
-    imported = [
-        name
-        for home, names in _IMPORT.findall(source)
-        for name in (home, *(f"{home}.{each}" for each in names.split(", ") if each))
-    ]
-    return hashlib.sha256("".join([source, *map(_digest, imported)]).encode()).hexdigest()[:12]
 
 
 def _compile(function: Function, **options: Any) -> Function:
     # numba's cache notices neither an edited callee in another file nor the bounds-check switch.
-    function.__qualname__ += f"_{_digest(function.__module__)}{numba.config.BOUNDSCHECK or ''}"
-    try:
-        return cast(Function, numba.njit(function, cache=True, **_OPTIONS, **options))
-    except RuntimeError:  # no folder for the cache is writable
-        return cast(Function, numba.njit(function, **_OPTIONS, **options))
+    function.__qualname__ += f"_{source_digest(function.__module__)}"
+    function.__qualname__ += str(numba.config.BOUNDSCHECK or "")
+    dispatcher = numba.njit(function, **_OPTIONS, **options)
+    with suppress(RuntimeError, OSError):  # no folder for the cache is writable
+        dispatcher._cache = KernelCache(function)
+    return cast(Function, dispatcher)
 
 
 def inline(function: Function) -> Function:
