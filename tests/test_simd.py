@@ -5,7 +5,7 @@ from hypothesis.extra.numpy import arrays
 
 from streamoom._native import simd
 from streamoom._native.jit import kernel
-from streamoom._native.simd import WIDTH, load, store
+from streamoom._native.simd import WIDTH, WIDTH64, load, store
 
 vectors = arrays(np.float32, WIDTH, elements=st.floats(2**-10, 100, width=32))
 
@@ -26,7 +26,6 @@ def every_operation(a, b, position, out, rounded):
         simd.total(load(rounded, 0)),
         simd.exact_total(x),
         simd.largest(x),
-        simd.lane(x, position),
     )
 
 
@@ -45,5 +44,24 @@ def test_lanes_agree_with_numpy(a, b, position):
     np.testing.assert_allclose(out[5], np.log2(a), atol=1e-3)
     np.testing.assert_allclose(out[6], np.exp2(50 - a), rtol=2e-4)
     np.testing.assert_array_equal(rounded, np.rint(-a))
-    expected = rounded.sum(), a.sum(dtype=float), a.max(), a[position]
+    expected = rounded.sum(), a.sum(dtype=float), a.max()
     np.testing.assert_allclose(folded, expected, rtol=1e-14)
+
+
+@kernel
+def double_operations(a, b, count, out):
+    x, y = load(a, 0), load(b, 0)
+    store(out[0], 0, (x + y) * 0.1 - 1 / y)
+    store(out[1], 0, simd.maximum(simd.sqrt(x), simd.splat64(0.1)))
+    store(out[2], 0, simd.zero_first(x / simd.zero_first(y, count), count))
+    return simd.total(x), simd.largest(x)
+
+
+@given(arrays(np.float64, (2, WIDTH64), elements=st.floats(1e-100, 1e100)), st.integers(-1, 9))
+def test_float64_lanes_keep_their_precision(pair, count):
+    (a, b), out = pair, np.zeros((3, WIDTH64))
+    folded = double_operations(a, b, count, out)
+    late = np.arange(WIDTH64) >= count
+    plain = [(a + b) * 0.1 - 1 / b, np.maximum(np.sqrt(a), 0.1), late * (a / b)]
+    np.testing.assert_array_equal(out, plain)
+    np.testing.assert_allclose(folded, (a.sum(), a.max()), rtol=1e-14)

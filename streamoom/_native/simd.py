@@ -1,7 +1,8 @@
-"""Sixteen float32 values that kernels treat as one: the processor's vector registers.
+"""Vectors of 64 bytes that kernels treat as one value: the processor's vector registers.
 
-Lanes support `+ - * /` with each other and with numbers. LLVM maps them to whatever vector
-width the machine has. They exist only inside kernels.
+Lanes are sixteen float32 values, or eight float64 where they come from a float64 array or from
+`splat64`. They support `+ - * /` with lanes of their own kind and with numbers. LLVM maps them to
+whatever vector width the machine has. They exist only inside kernels.
 """
 
 import operator
@@ -16,28 +17,41 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 from streamoom._native.jit import inline
 
 WIDTH = 16
+WIDTH64 = 8
 Lanes: TypeAlias = Any
 
 _INT32 = ir.IntType(32)
 _FLOATS = ir.VectorType(ir.FloatType(), WIDTH)
 _INTEGERS = ir.VectorType(_INT32, WIDTH)
-_POSITIONS = ir.Constant(_INTEGERS, list(range(WIDTH)))
 _MANTISSA_BITS = 23
 _ONE_AS_BITS = 127 << _MANTISSA_BITS
 
 
 class _LanesType(types.Type):  # type: ignore[misc]
-    def __init__(self) -> None:
-        super().__init__(name="Lanes")
+    def __init__(self, dtype: Any, vector: Any) -> None:
+        self.dtype, self.vector = dtype, vector
+        super().__init__(name=f"Lanes({dtype})")
 
 
 @register_model(_LanesType)
 class _LanesModel(models.PrimitiveModel):  # type: ignore[misc]
     def __init__(self, manager: Any, numba_type: Any) -> None:
-        super().__init__(manager, numba_type, _FLOATS)
+        super().__init__(manager, numba_type, numba_type.vector)
 
 
-_LANES = _LanesType()
+_LANES = _LanesType(types.float32, _FLOATS)
+_LANES64 = _LanesType(types.float64, ir.VectorType(ir.DoubleType(), WIDTH64))
+
+
+def _common(*kinds: Any) -> Any:
+    """The kind of lanes that operands are, or become. None if they are of both kinds."""
+    if _LANES64 not in kinds:
+        return _LANES
+    return None if _LANES in kinds else _LANES64
+
+
+def _held_by(array: Any) -> Any:
+    return _LANES64 if array.dtype == types.float64 else _LANES
 
 
 def _shuffle(builder: Any, vector: Any, positions: list[int]) -> Any:
@@ -45,33 +59,45 @@ def _shuffle(builder: Any, vector: Any, positions: list[int]) -> Any:
     return builder.shuffle_vector(vector, vector, mask)
 
 
-def _broadcast(builder: Any, scalar: Any) -> Any:
-    empty = ir.Constant(ir.VectorType(scalar.type, WIDTH), ir.Undefined)
-    return _shuffle(builder, builder.insert_element(empty, scalar, _INT32(0)), [0] * WIDTH)
+def _broadcast(builder: Any, scalar: Any, width: int) -> Any:
+    empty = ir.Constant(ir.VectorType(scalar.type, width), ir.Undefined)
+    return _shuffle(builder, builder.insert_element(empty, scalar, _INT32(0)), [0] * width)
 
 
 def _vectors(context: Any, builder: Any, signature: Any, values: Any) -> list[Any]:
+    lanes = _common(signature.return_type, *signature.args)
     return [
         value
-        if kind == _LANES
-        else _broadcast(builder, context.cast(builder, value, kind, types.float32))
+        if kind == lanes
+        else _broadcast(
+            builder, context.cast(builder, value, kind, lanes.dtype), lanes.vector.count
+        )
         for value, kind in zip(values, signature.args, strict=True)
     ]
 
 
 def _call(builder: Any, name: str, *vectors: Any) -> Any:
-    kind = ir.FunctionType(_FLOATS, [_FLOATS] * len(vectors))
-    function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{WIDTH}f32")
-    return builder.call(function, vectors)
+    vector = vectors[0].type
+    name = f"llvm.{name}.v{vector.count}{vector.element.intrinsic_name}"
+    kind = ir.FunctionType(vector, [vector] * len(vectors))
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), vectors)
 
 
-def _operation(build: Callable[..., Any], result: Any = _LANES) -> Any:
-    """Make `build(builder, *vectors)` a function that kernels call on lanes or numbers."""
+def _operation(build: Callable[..., Any], result: Callable[..., Any] = _common) -> Any:
+    """Make `build(builder, *vectors)` a function that kernels call on lanes or numbers.
+
+    `result` gives its type from those of the operands.
+    """
 
     def stub(*operands: Any) -> Any:
         raise TypeError("lanes exist only inside kernels")
 
-    typers = {2: lambda a: result, 3: lambda a, b: result, 4: lambda a, b, c: result}
+    # numba reads each typer's signature, which must name every operand.
+    typers = {
+        2: lambda a: result(a),
+        3: lambda a, b: result(a, b),
+        4: lambda a, b, c: result(a, b, c),
+    }
     type_callable(stub)(lambda context: typers[build.__code__.co_argcount])
     lower_builtin(stub, types.VarArg(types.Any))(_lowering(build))
     return stub
@@ -81,8 +107,15 @@ def _lowering(build: Callable[..., Any]) -> Any:
     return lambda context, builder, *call: build(builder, *_vectors(context, builder, *call))
 
 
+def _element(lanes: Any) -> Any:
+    return _common(lanes).dtype
+
+
 def _define_operator(function: Any, instruction: str) -> None:
-    type_callable(function)(lambda context: lambda a, b: _LANES if _LANES in (a, b) else None)
+    def result(a: Any, b: Any) -> Any:
+        return _common(a, b) if _LanesType in (type(a), type(b)) else None
+
+    type_callable(function)(lambda context: result)
     lowering = _lowering(lambda builder, a, b: getattr(builder, instruction)(a, b))
     for pair in (_LanesType, _LanesType), (_LanesType, types.Number), (types.Number, _LanesType):
         lower_builtin(function, *pair)(lowering)
@@ -105,16 +138,25 @@ def _fold(builder: Any, vector: Any, combine: Callable[[Any, Any], Any]) -> Any:
     return builder.extract_element(vector, _INT32(0))
 
 
-def _position_test(comparison: str) -> Any:
-    def build(builder: Any, bound: Any) -> Any:
-        positions = builder.sitofp(_POSITIONS, _FLOATS)
-        return builder.uitofp(builder.fcmp_ordered(comparison, positions, bound), _FLOATS)
+def _compare_positions(builder: Any, comparison: str, bound: Any) -> Any:
+    positions = bound.type([float(position) for position in range(bound.type.count)])
+    return builder.fcmp_ordered(comparison, positions, bound)
 
-    return _operation(build)
+
+def _position_test(comparison: str) -> Any:
+    return _operation(
+        lambda builder, bound: builder.uitofp(
+            _compare_positions(builder, comparison, bound), bound.type
+        )
+    )
+
+
+def _zero_first(builder: Any, vector: Any, count: Any) -> Any:
+    return builder.select(_compare_positions(builder, "<", count), vector.type(None), vector)
 
 
 def _exact_total(builder: Any, vector: Any) -> Any:
-    doubles = builder.fpext(vector, ir.VectorType(ir.DoubleType(), WIDTH))
+    doubles = builder.fpext(vector, ir.VectorType(ir.DoubleType(), vector.type.count))
     return _fold(builder, doubles, builder.fadd)
 
 
@@ -129,6 +171,7 @@ def _rough_exp2(builder: Any, vector: Any) -> Any:
 
 
 splat = _operation(lambda builder, number: number)
+splat64 = _operation(lambda builder, number: number, lambda kind: _LANES64)
 fma = _operation(lambda builder, a, b, c: _call(builder, "fmuladd", a, b, c))  # a * b + c
 floor = _operation(lambda builder, a: _call(builder, "floor", a))
 sqrt = _operation(lambda builder, a: _call(builder, "sqrt", a))
@@ -136,12 +179,13 @@ maximum = _operation(_larger)  # the second operand where either is NaN
 minimum = _operation(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
 one_hot = _position_test("==")  # 1 in that lane, 0 elsewhere
 first = _position_test("<")  # 1 in that many lanes, 0 in the rest
-total = _operation(lambda builder, a: _fold(builder, a, builder.fadd), types.float32)
-exact_total = _operation(_exact_total, types.float64)
+zero_first = _operation(_zero_first)  # `zero_first(lanes, count)`, whatever those lanes held
+total = _operation(lambda builder, a: _fold(builder, a, builder.fadd), _element)
+exact_total = _operation(_exact_total, lambda kind: types.float64)
 largest = _operation(
-    lambda builder, a: _fold(builder, a, lambda x, y: _larger(builder, x, y)), types.float32
+    lambda builder, a: _fold(builder, a, lambda x, y: _larger(builder, x, y)), _element
 )
-# Exact at powers of two and straight in between: a float's bits read as an integer.
+# For float32 only. Exact at powers of two and straight in between: a float's bits as an integer.
 rough_log2 = _operation(_rough_log2)
 rough_exp2 = _operation(_rough_exp2)
 
@@ -157,22 +201,23 @@ def _address(context: Any, builder: Any, signature: Any, values: Any, span: int)
 
 
 def _vector_address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    vector = ir.VectorType(context.get_data_type(signature.args[0].dtype), WIDTH)
-    address = _address(context, builder, signature, values, WIDTH)
+    array = signature.args[0]
+    vector = ir.VectorType(context.get_data_type(array.dtype), _held_by(array).vector.count)
+    address = _address(context, builder, signature, values, vector.count)
     return builder.bitcast(address, vector.as_pointer()), vector
 
 
 def _load(typing_context: Any, array: Any, start: Any) -> Any:
-    """`load(array, start)`: the lanes from that flat index of a float32 or integer array."""
+    """`load(array, start)`: the lanes from that flat index of an array. Integers give float32."""
 
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         address, vector = _vector_address(context, builder, signature, values)
         raw = builder.load(address, align=1, typ=vector)
-        if array.dtype == types.float32:
+        if isinstance(array.dtype, types.Float):
             return raw
         return (builder.sitofp if array.dtype.signed else builder.uitofp)(raw, _FLOATS)
 
-    return (_LANES(array, start), build) if array.layout == "C" else None
+    return (_held_by(array)(array, start), build) if array.layout == "C" else None
 
 
 def _store(typing_context: Any, array: Any, start: Any, lanes: Any) -> Any:
@@ -181,23 +226,12 @@ def _store(typing_context: Any, array: Any, start: Any, lanes: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         address, vector = _vector_address(context, builder, signature, values)
         raw = values[2]
-        if array.dtype != types.float32:
+        if not isinstance(array.dtype, types.Float):
             raw = builder.trunc(builder.fptosi(_call(builder, "rint", raw), _INTEGERS), vector)
         builder.store(raw, address, align=1)
         return context.get_dummy_value()
 
-    return (types.none(array, start, _LANES), build) if array.layout == "C" else None
-
-
-def _lane(typing_context: Any, lanes: Any, position: Any) -> Any:
-    """`lane(lanes, position)`: one value."""
-
-    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.extract_element(
-            values[0], builder.and_(values[1], values[1].type(WIDTH - 1))
-        )
-
-    return types.float32(_LANES, types.intp), build
+    return (types.none(array, start, _held_by(array)), build) if array.layout == "C" else None
 
 
 def _prefetch(typing_context: Any, array: Any, index: Any) -> Any:
@@ -215,12 +249,12 @@ def _prefetch(typing_context: Any, array: Any, index: Any) -> Any:
     return types.none(array, index), build
 
 
-load, store, lane, prefetch = map(intrinsic, (_load, _store, _lane, _prefetch))
+load, store, prefetch = map(intrinsic, (_load, _store, _prefetch))
 
 
 @inline
 def log2(x: Lanes) -> Lanes:
-    """Within 0.001 of the logarithm of positive lanes."""
+    """Within 0.001 of the logarithm of positive float32 lanes."""
     rough = rough_log2(x)
     part = rough - floor(rough)
     return fma(fma(part, -0.15922, 0.42286), part - part * part, rough)
@@ -228,6 +262,6 @@ def log2(x: Lanes) -> Lanes:
 
 @inline
 def exp2(x: Lanes) -> Lanes:
-    """Within 0.02% of the power, for lanes between -126 and 127."""
+    """Within 0.02% of the power, for float32 lanes between -126 and 127."""
     part = x - floor(x)
     return rough_exp2(fma(fma(part, 0.07815, 0.30415), part * part - part, x))

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamoom._native.arrays import aligned_zeros
 from streamoom._native.jit import (
     Floats,
     Integers,
@@ -21,7 +22,7 @@ from streamoom._native.jit import (
     record,
     subroutine,
 )
-from streamoom.snls.blocks import BLOCK, eliminate, padded_zeros, rotate
+from streamoom._native.simd import WIDTH64, Lanes, load, splat64, store, total, zero_first
 
 # What the earlier columns leave of a value is rounding if below this share of the column's size.
 DEAD_BAND = 1e-11
@@ -64,6 +65,11 @@ class Factors(NamedTuple):
     rest: Floats  # (padded width,): what the columns swept so far leave of the row
 
 
+def padded_zeros(*shape: int) -> Floats:
+    """Zeros whose last axis is padded to whole vectors, none of which straddles a cache line."""
+    return aligned_zeros((*shape[:-1], -(-shape[-1] // WIDTH64) * WIDTH64), np.float64)
+
+
 def new_factors(fits: int, width: int) -> Factors:
     return Factors(
         padded_zeros(fits, width, width),
@@ -82,6 +88,35 @@ def clear(factors: Factors, fit: int) -> None:
         column.precision = column.size = column.origin = 0.0
         for i in range(len(factors.row)):
             factors.upper[fit, j, i] = 0.0
+
+
+@inline
+def _eliminate(rest: Floats, upper: Floats, j: int, own: float) -> None:
+    """`rest -= own * upper`, where `upper` is 0 up to index j."""
+    start = (j + 1) & -WIDTH64
+    while True:  # rows are a few vectors long, so a test before the first would show in the time
+        store(rest, start, load(rest, start) - own * load(upper, start))
+        start += WIDTH64
+        if start >= len(rest):
+            return
+
+
+@inline
+def _rotate(rest: Floats, upper: Floats, j: int, own: float, kept: float, gain: float) -> Lanes:
+    """`_eliminate`, and update `upper` too. Return zeros if all of it is still finite.
+
+    After index j, `upper` becomes `kept * upper + gain * rest`, both as they were before.
+    """
+    start, poison = (j + 1) & -WIDTH64, splat64(0.0)
+    while True:
+        value, old = load(rest, start), load(upper, start)
+        store(rest, start, value - own * old)
+        new = zero_first(kept * old + gain * value, j + 1 - start)
+        store(upper, start, new)
+        poison += new - new
+        start += WIDTH64
+        if start >= len(rest):
+            return poison
 
 
 @inline
@@ -134,7 +169,8 @@ def sweep(factors: Factors, fit: int, decay: float, weight: float) -> None:
     target, learning, first = len(row) - 1, weight > 0, not columns[0].precision
     location, leverage, novel, sound = columns[target].origin, 0.0, False, True
     cost, root_weight, fade = 1 / weight, math.sqrt(weight), 1 / decay
-    for j in range(len(rest) - BLOCK, len(rest)):  # the padding
+    poison = splat64(0.0)
+    for j in range(len(rest) - WIDTH64, len(rest)):  # the padding
         rest[j] = 0.0
     for j, column in enumerate(columns):
         rest[j] = row[j] - column.origin
@@ -157,11 +193,11 @@ def sweep(factors: Factors, fit: int, decay: float, weight: float) -> None:
             if abs(own) * root_weight > band:
                 cost, root_weight, kept, gain = _take_in(column, own, precision, cost, root_weight)
                 sound &= 0 < column.precision < OVERFLOW
-                sound &= rotate(rest, upper[j], j, own, kept, gain)
+                poison += _rotate(rest, upper[j], j, own, kept, gain)
                 continue
             _pass_over(upper, column, j, own, change > 0, fade)
-        eliminate(rest, upper[j], j, own)
-    if not sound:
+        _eliminate(rest, upper[j], j, own)
+    if not sound or total(poison) != 0:
         clear(factors, fit)
     elif learning and row[0]:
         _recentre(upper, columns, row, first)
@@ -189,14 +225,14 @@ def note_use(factors: Factors, time: int) -> None:
 
 
 @kernel
-def add_coefficients(factors: Factors, fit: int, shares: Floats, total: Floats) -> None:
-    """Add to `total` a blend of the nested fits: `shares[j]` is the weight that uses column j."""
+def add_coefficients(factors: Factors, fit: int, shares: Floats, sums: Floats) -> None:
+    """Add to `sums` a blend of the nested fits: `shares[j]` is the weight that uses column j."""
     target, solved = len(factors.row) - 1, factors.rest
     for j in range(target - 1, 0, -1):
         solved[j] = shares[j] * factors.upper[fit, j, target]
         for i in range(j + 1, target):
             solved[j] -= factors.upper[fit, j, i] * solved[i]
-        total[j] += solved[j]
+        sums[j] += solved[j]
 
 
 @kernel
