@@ -33,7 +33,7 @@ def _array(name: str, value: ArrayLike, n_dimensions: int) -> Floats:
 
 
 def _require_unit_sums(what: str, terms: Floats) -> None:
-    """Down the first axis."""
+    """Refuse terms whose sums down the first axis are not 1."""
     errors = np.abs(terms.sum(0) - 1) - 1e-12 * np.abs(terms).sum(0)
     if errors.max() > _SUM_TOLERANCE:
         raise ValueError(f"{what} must sum to 1, not {terms.sum(0).flat[errors.argmax()]:.9g}")

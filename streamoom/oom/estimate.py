@@ -1,24 +1,27 @@
 """An OOM as the learners pass it around, and the algebra on it."""
 
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
 from streamoom._native.jit import Floats
-from streamoom._storage.state import State, checked_array, require
+from streamoom._storage.fields import Saved
+from streamoom._storage.state import require
 
 # Below this, a probability in float32 is rounding error or about to underflow.
 NEGLIGIBLE = 1e-12
 LARGEST_ENTRY = 1e12  # products of two must fit in float32
+_ENTRY = -LARGEST_ENTRY, LARGEST_ENTRY
 
 
 class Estimate(NamedTuple):
     """An OOM in the paper's form, over the classes 0 to n - 1."""
 
-    operators: Floats  # (n, dim, dim), acting on column states
-    start: Floats  # the state where a sequence begins
-    typical: Floats  # the mean state, which stands in for an unknown history
-    floor: float = 0.0  # no class gets less than this share of its mean probability
+    operators: Annotated[Floats, Saved(*_ENTRY, ("n_classes", None, None))]  # on column states
+    start: Annotated[Floats, Saved(*_ENTRY, (None,))]  # the state where a sequence begins
+    typical: Annotated[Floats, Saved(*_ENTRY, (None,))]  # the mean state, for an unknown history
+    # No class gets less than this share of its mean probability.
+    floor: Annotated[float, Saved(0, 1)] = 0.0
 
     @property
     def dim(self) -> int:
@@ -33,9 +36,11 @@ class Estimate(NamedTuple):
         """Whether every number is finite, and at most that large."""
         return all(np.abs(part).max() <= largest for part in self)
 
-    def export(self) -> State:
-        arrays = zip(self._fields[:3], self[:3], strict=True)
-        return {"floor": self.floor, **{name: array.copy() for name, array in arrays}}
+    def checked(self) -> "Estimate":
+        """Refuse a loaded estimate whose arrays disagree on the dimension."""
+        sizes = {*self.operators.shape[1:], len(self.typical)}
+        require(sizes == {self.dim} and self.dim > 0, "an OOM's dimension")
+        return self
 
     def transformed(self, rho: Floats, inverse: Floats) -> "Estimate":
         """The equivalence theorem: the same process in another basis."""
@@ -64,18 +69,3 @@ def in_paper_form(operators: Floats, sigma: Floats, state: Floats) -> Estimate:
     """The stationary model whose probabilities are `sigma tau state`, up to a factor."""
     state = state / (sigma @ state)
     return Estimate(operators, state, state).transformed(*paper_basis(sigma))
-
-
-def restored_estimate(state: State, n_classes: int, max_dim: int) -> Estimate:
-    start = checked_array(state["start"], "an OOM's starting state", np.float64, (None,))
-    dim, floor = len(start), state["floor"]
-    require(1 <= dim <= max_dim, "an OOM's dimension")
-    require(type(floor) is float and 0 <= floor <= 1, "an OOM's floor")
-    estimate = Estimate(
-        checked_array(state["operators"], "an OOM's operators", np.float64, (n_classes, dim, dim)),
-        start,
-        checked_array(state["typical"], "an OOM's typical state", np.float64, (dim,)),
-        floor,
-    )
-    require(estimate.is_within(), "an OOM")
-    return estimate

@@ -10,18 +10,16 @@ from numpy.typing import ArrayLike
 from streamoom._core.parameters import number, whole_number
 from streamoom._core.symbols import Symbol, brief, encode
 from streamoom._native.jit import Codes, Floats, Floats32
+from streamoom._storage.fields import exported, restored
 from streamoom._storage.state import Persistent, State, checked_array, require
 from streamoom.oom import algebra, checks
-from streamoom.oom.checks import MAX_DIM
-from streamoom.oom.estimate import NEGLIGIBLE, Estimate, restored_estimate
+from streamoom.oom.estimate import NEGLIGIBLE, Estimate
 from streamoom.oom.filter import draw, next_proba, pack
 from streamoom.oom.products import padded_rows
 from streamoom.oom.sample import probabilities, sample_of
 
-# In a live predictor's OOM, this symbol stands for all that are too rare to have an operator.
-OTHER = ("streamoom", "other")
-
 _MAX_CHARACTERIZER_ENTRIES = 1 << 24
+_ROUNDING = 1e-9  # a prediction of 0 can come out this far below it
 _MAX_SAMPLE = 10**9
 
 
@@ -40,6 +38,8 @@ class OOM(Persistent):
     floor
         In scoring, predicting and sampling, no symbol gets less than this share of its mean
         probability. Estimated models need that: their own predictions can be negative.
+    other
+        The symbol of the alphabet that stands for all outside it. By default those are refused.
 
     Examples
     --------
@@ -62,29 +62,27 @@ class OOM(Persistent):
         start: ArrayLike,
         alphabet: Sequence[Symbol] | None = None,
         floor: float = 0.0,
+        *,
+        other: Symbol = None,
     ) -> None:
         tau, w0 = checks.operators_and_start(operators, start)
         typical = algebra.stationary_state(tau, w0)
         if tau.min() >= 0 and w0.min() >= 0:
             typical = np.maximum(typical, 0)  # rounding
         estimate = Estimate(tau, w0, typical, number("floor", floor, 0, 1))
-        self._set(estimate if estimate.is_within() else estimate._replace(typical=w0), alphabet, ())
+        estimate = estimate if estimate.is_within() else estimate._replace(typical=w0)
+        self._set(estimate, alphabet, other, ())
 
-    def _set(self, estimate: Estimate, alphabet: Any, history: Iterable[float]) -> None:
+    def _set(
+        self, estimate: Estimate, alphabet: Any, other: Symbol, training_bits: Iterable[float]
+    ) -> None:
         self._alphabet = checks.alphabet(alphabet, len(estimate.operators))
         self._codes = {symbol: code for code, symbol in enumerate(self._alphabet)}
-        self._history = tuple(history)
+        if other is not None and other not in self._alphabet:
+            raise ValueError(f"other must be a symbol of the alphabet, and {brief(other)} is not")
+        self._other, self._training_bits = other, tuple(training_bits)
         operators, start, typical = map(_frozen, estimate[:3])
         self._estimate = Estimate(operators, start, typical, float(estimate.floor))
-
-    @classmethod
-    def from_estimate(
-        cls, estimate: Estimate, alphabet: Sequence[Symbol], history: Iterable[float] = ()
-    ) -> "OOM":
-        """Wrap what a learner gave. Not for users: it checks nothing."""
-        model = cls.__new__(cls)
-        model._set(estimate, alphabet, history)
-        return model
 
     @classmethod
     def from_hmm(
@@ -111,28 +109,38 @@ class OOM(Persistent):
 
     @property
     def operators(self) -> Floats:
+        """The matrix of each symbol, in the order of the alphabet."""
         return self._estimate.operators
 
     @property
     def start(self) -> Floats:
+        """The state in which a sequence begins."""
         return self._estimate.start
 
     @property
     def alphabet(self) -> tuple[Symbol, ...]:
+        """The symbols, in the order of the operators."""
         return self._alphabet
 
     @property
+    def other(self) -> Symbol:
+        """The symbol that stands for all outside the alphabet, or None if those are refused."""
+        return self._other
+
+    @property
     def dim(self) -> int:
+        """The length of a state."""
         return self._estimate.dim
 
     @property
     def floor(self) -> float:
+        """The least share of its mean probability that a symbol is given."""
         return self._estimate.floor
 
     @property
     def training_bits(self) -> tuple[float, ...]:
         """From `fit_oom`: the bits a symbol on the training data, at each iteration."""
-        return self._history
+        return self._training_bits
 
     @cached_property
     def stationary_state(self) -> Floats:
@@ -140,12 +148,38 @@ class OOM(Persistent):
         return _frozen(algebra.stationary_state(self.operators, self.start))
 
     def probability(self, word: Iterable[Symbol]) -> float:
-        """Equation 1, in float64. Where an estimated model leaves 0 to 1, the result is clipped."""
+        """The probability that a sequence begins with this word.
+
+        It is the product of the probabilities that `predict_proba` and `score_sequence` give, and
+        sums to 1 over the words of a length. A word that the model rules out gets 0.
+        """
+        codes = self._encode(word)
+        if self.floor == 0 and (exact := self._exact_probability(codes)) is not None:
+            return exact
+        return float(self._filter(codes)[0].prod(dtype=np.float64))
+
+    def _exact_probability(self, codes: Codes) -> float | None:
+        """Equation 1 in float64, or None if a prediction on the way is negative."""
+        state, proba, readout = self.start, 1.0, self.operators.sum(1)
+        for code in codes:
+            following = readout @ state
+            if not following.min() > -_ROUNDING:
+                return None
+            if following[code] <= NEGLIGIBLE:
+                return 0.0
+            state, proba = self.operators[code] @ state / following[code], proba * following[code]
+        return float(proba)
+
+    def matrix_product(self, word: Iterable[Symbol]) -> float:
+        """Equation 1 as it stands, 1 tau_an ... tau_a1 w0, in float64 and with no repair.
+
+        For an estimated model it can be negative or above 1. `probability` never is.
+        """
         state = self.start
         with np.errstate(all="ignore"):
             for code in self._encode(word):
                 state = self.operators[code] @ state
-        return float(np.clip(np.nan_to_num(state.sum()), 0, 1))
+        return float(state.sum())
 
     def state_after(self, word: Iterable[Symbol]) -> Floats:
         """The state after that history. A model with a floor repairs it, as in scoring."""
@@ -184,13 +218,13 @@ class OOM(Persistent):
     def reverse(self) -> "OOM":
         """The stationary process, run backwards (equations 7 and 8)."""
         stationary = self._estimate._replace(typical=self.stationary_state)
-        return self.from_estimate(algebra.reverse(stationary), self._alphabet)
+        return model_of(algebra.reverse(stationary), self._alphabet, self._other)
 
     def transform(self, rho: ArrayLike) -> "OOM":
         """The equivalent model with states `rho @ w`. Each column of `rho` must sum to 1."""
         matrix = checks.transformation(rho, self.dim)
         estimate = self._estimate.transformed(matrix, np.linalg.inv(matrix).astype(float))
-        return self.from_estimate(estimate, self._alphabet)
+        return model_of(estimate, self._alphabet, self._other)
 
     def is_equivalent(self, other: "OOM", tolerance: float = 1e-7) -> bool:
         """Whether both give every word the same probability, up to a relative `tolerance`.
@@ -231,7 +265,7 @@ class OOM(Persistent):
         return rows
 
     def _over(self, alphabet: list[Symbol]) -> Estimate:
-        """With zero operators for the symbols that it lacks."""
+        """The estimate over that alphabet, with zero operators for the symbols that it lacks."""
         padded = np.concatenate([self.operators, np.zeros_like(self.operators[:1])])
         return self._estimate._replace(operators=padded[[self._codes.get(s, -1) for s in alphabet]])
 
@@ -244,9 +278,9 @@ class OOM(Persistent):
         codes = encode(symbols, dict(self._codes), unknown)
         if not unknown:
             return codes
-        if OTHER not in self._codes:
+        if self._other is None:
             raise ValueError(f"{brief(unknown[0])} is not in the alphabet {brief(self._alphabet)}")
-        codes[codes >= len(self._codes)] = self._codes[OTHER]
+        codes[codes >= len(self._codes)] = self._codes[self._other]
         return codes
 
     def _filter(self, codes: Codes) -> tuple[Floats32, Floats32]:
@@ -257,15 +291,31 @@ class OOM(Persistent):
         return proba[1:-1], last
 
     def _export(self) -> State:
-        history = np.array(self._history, np.float64)
-        return {**self._estimate.export(), "alphabet": list(self._alphabet), "history": history}
+        return {
+            **exported(self._estimate),
+            "alphabet": list(self._alphabet),
+            "other": self._other,
+            "training_bits": np.array(self._training_bits, np.float64),
+        }
 
     def _restore(self, state: State) -> None:
         require(type(state["alphabet"]) is list, "the alphabet")
-        estimate = restored_estimate(state, len(state["alphabet"]), MAX_DIM)
+        estimate = restored(Estimate, state, n_classes=len(state["alphabet"])).checked()
         checks.operators_and_start(estimate.operators, estimate.start)
-        history = checked_array(state["history"], "the training bits", np.float64, (None,))
-        self._set(estimate, state["alphabet"], history.tolist())
+        bits = checked_array(state["training_bits"], "the training bits", np.float64, (None,))
+        self._set(estimate, state["alphabet"], state["other"], bits.tolist())
+
+
+def model_of(
+    estimate: Estimate,
+    alphabet: Sequence[Symbol],
+    other: Symbol = None,
+    training_bits: Iterable[float] = (),
+) -> OOM:
+    """Wrap what a learner gave, without the checks on a user's matrices."""
+    model = OOM.__new__(OOM)
+    model._set(estimate, alphabet, other, training_bits)
+    return model
 
 
 def _frozen(array: Any) -> Floats:

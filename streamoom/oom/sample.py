@@ -28,17 +28,21 @@ _LARGEST_USABLE_ENTRY = 1e5
 
 
 class Fit(NamedTuple):
+    """What a learner returns."""
+
     estimate: Estimate
     bits: float  # a symbol, on the training text
-    history: tuple[float, ...]  # the bits at each iteration
+    trace: tuple[float, ...]  # the bits at each iteration
 
     @property
     def is_usable(self) -> bool:
-        """Ill-conditioned equations give huge entries, or NaN."""
+        """Whether it is free of the huge entries and NaN that ill-conditioned equations give."""
         return self.estimate.is_within(_LARGEST_USABLE_ENTRY) and math.isfinite(self.bits)
 
 
 class Sample(NamedTuple):
+    """A training text, and the sizes and costs of passes over it."""
+
     text: Codes  # classes and marks, as the filter takes them
     n_classes: int
     n_symbols: int  # not counting marks
@@ -52,19 +56,16 @@ class Sample(NamedTuple):
         return sample_of(self.text[:length], self.n_classes, self.scratch, self.report)
 
     def frequencies(self) -> Floats:
-        """Of the classes, with half a count more for each."""
+        """The share of each class, with half a count more for each."""
         counts = np.bincount(self.text, minlength=self.n_classes)[: self.n_classes] + 0.5
         return np.asarray(counts / counts.sum())
 
     def symbol_cost(self, dim: int) -> int:
-        """Of a filter's step, or of a forward and a backward one."""
+        """The cost of one step of the filter, or of a forward and a backward one."""
         return 16 + dim * padded(dim) // (WIDTH + 4) + dim * padded(self.n_classes) // 128
 
-    def pass_cost(self, dim: int) -> int:
-        return len(self.text) * self.symbol_cost(dim) + self.model_cost(dim)
-
     def model_cost(self, dim: int) -> int:
-        """Of working once on every entry of a model."""
+        """The cost of working once on every entry of a model."""
         return CALL_COST + 8 * self.n_classes * dim * dim
 
     def block_length(self, dim: int) -> int:
@@ -76,10 +77,11 @@ class Sample(NamedTuple):
         step = max(1, _LONGEST_STEP // cost)
         return (slice(begin, begin + step) for begin in range(0, length, step))
 
-    def note(self, history: list[float], dim: int, bits: float) -> None:
-        history.append(bits)
+    def note(self, trace: list[float], dim: int, bits: float) -> None:
+        """Add an iteration's bits to the trace, and report them."""
+        trace.append(bits)
         if self.report:
-            self.report(dim, len(history) - 1, bits)
+            self.report(dim, len(trace) - 1, bits)
 
 
 def sample_of(
@@ -92,7 +94,7 @@ def sample_of(
 
 
 def filtered(estimate: Estimate, sample: Sample) -> Iterator[tuple[slice, Floats32, Floats32]]:
-    """Block by block: its place, each symbol's probability, and the state before each symbol.
+    """Filter the text, and yield each block's place, probabilities and states before its symbols.
 
     The arrays are reused for the next block.
     """
@@ -119,7 +121,7 @@ def total_bits(proba: Floats32) -> float:
 
 
 def codelength(estimate: Estimate, sample: Sample) -> Work[float]:
-    """Bits a symbol."""
+    """The bits a symbol that the estimate takes on the sample."""
     bits = 0.0
     for _, proba, _ in filtered(estimate, sample):
         bits += total_bits(proba)
@@ -129,6 +131,7 @@ def codelength(estimate: Estimate, sample: Sample) -> Work[float]:
 
 
 def finish(work: Work[Result]) -> Result:
+    """Run a learner to its end."""
     try:
         while True:
             next(work)

@@ -62,6 +62,9 @@ def test_on_text_sharpening_helps_and_the_prior_prevents_a_collapse():
         return model.score_sequence(test).mean()
 
     assert bits("suffix_tree") < bits("basic") > bits("poor_man")
+    model = so.fit_oom(train, 30)
+    for word in (train[k : k + 10] for k in range(0, 20_000, 200)):
+        assert np.log2(model.probability(word)) == pytest.approx(-model.score_sequence(word).sum())
     assert bits("clg") < bits("clg", prior=0) - 0.05
 
 

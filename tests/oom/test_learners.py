@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 import streamoom as so
 from streamoom.context import ukkonen
 from streamoom.oom.learn import clg, es
-from streamoom.oom.learn.contexts import EMPTY_WORD, MIN_COUNT, read_contexts
 from streamoom.oom.learn.equations import without_marks
 from streamoom.oom.learn.tables import Tables, count_tables, spectral_characterizer
+from streamoom.oom.learn.words import EMPTY_WORD, MIN_COUNT, frequent_words
 from streamoom.oom.sample import filtered, finish, sample_of
 from tests.oom import oracles
 from tests.oom.oracles import estimate_of, random_mealy, seeds, stationary, words
@@ -29,8 +29,8 @@ def as_model(joined):
     return so.OOM(estimate.operators, estimate.start)
 
 
-def contexts_of(text, depth):
-    return read_contexts(ukkonen.indexed(ukkonen.new_tree(text)), text, depth, most=10_000)
+def tree_of(text, depth):
+    return frequent_words(ukkonen.indexed(ukkonen.new_tree(text)), text, depth, most=10_000)
 
 
 @given(seeds, st.sampled_from([2, 5, 18]), st.sampled_from([3, 17]))
@@ -89,9 +89,9 @@ def test_exact_statistics_give_an_equivalent_model_by_suffix_tree_es():
     # The first model's states depend on the last symbol alone, so longer words do not count.
     first = np.array([[0.45, 0.25, 0.05], [0.05, 0.25, 0.45]]).T[:, :, None] * np.ones(2)
     first = estimate_of(so.OOM(first / first.sum((0, 1)), [0.5, 0.5]))
-    sample, contexts = sample_of(text, 3), contexts_of(text, 1)
-    _, sums = finish(es.collect(sample, contexts, first))
-    found = as_model(finish(es.sharpened(sample, contexts, first, sums, 1)))
+    sample, word_tree = sample_of(text, 3), tree_of(text, 1)
+    _, sums = finish(es.collect(sample, word_tree, first))
+    found = as_model(finish(es.sharpened(sample, word_tree, first, sums, 1)))
     assert found.is_equivalent(so.OOM(tosses, [0.5, 0.5]), 1e-3)
 
 
@@ -99,21 +99,21 @@ def test_exact_statistics_give_an_equivalent_model_by_suffix_tree_es():
 def test_the_tree_s_sums_equal_a_direct_computation(seed, period, depth):
     model = random_mealy(seed)
     text = np.resize(np.int32(model.sample(period, seed)), 300)  # most suffixes may be implicit
-    contexts, states = contexts_of(text, depth), oracles.states_before(model, text)
+    word_tree, states = tree_of(text, depth), oracles.states_before(model, text)
     sample = sample_of(text, 3, scratch=4_000)  # in several blocks
-    _, sums = finish(es.collect(sample, contexts, estimate_of(model)))
+    _, sums = finish(es.collect(sample, word_tree, estimate_of(model)))
     spelt = {}
     for t in range(1, len(text)):
-        node = contexts.at[t]
+        node = word_tree.at[t]
         while node >= EMPTY_WORD:
-            spelt[node], node = text[t : t + contexts.depths[node]], contexts.parents[node]
-    assert len(spelt) == len(contexts.parents) - 1
+            spelt[node], node = text[t : t + word_tree.depths[node]], word_tree.parents[node]
+    assert len(spelt) == len(word_tree.parents) - 1
     for node, word in spelt.items():
         found = [t for t in range(1, len(text)) if np.array_equal(text[t : t + len(word)], word)]
         assert len(found) >= MIN_COUNT
         assert sums[node] == pytest.approx([*states[found].sum(0), len(found)], rel=1e-4)
     counts = Counter(text[1:].tolist())
-    assert (contexts.depths == 1).sum() == sum(n >= MIN_COUNT for n in counts.values())
+    assert (word_tree.depths == 1).sum() == sum(n >= MIN_COUNT for n in counts.values())
 
 
 @given(seeds, st.sampled_from([False, True]))
@@ -144,9 +144,9 @@ def test_a_step_of_clg_is_equation_12():
 def test_clg_at_rate_1_with_no_prior_never_lowers_the_likelihood(seed, dim):
     sample = sample_from(random_mealy(seed), 500, seed)
     first = clg.random_start(sample, dim, np.random.default_rng(seed))
-    history = finish(clg.clg(sample, first, clg.Options(30, 0.0, rate=1.0, prior=0.0))).history
-    assert np.diff(history).max() < 1e-4
-    assert history[-1] < history[0]
+    trace = finish(clg.clg(sample, first, clg.Options(30, 0.0, rate=1.0, prior=0.0))).trace
+    assert np.diff(trace).max() < 1e-4
+    assert trace[-1] < trace[0]
 
 
 def test_momentum_and_the_paper_s_rate_each_converge_faster():

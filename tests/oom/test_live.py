@@ -11,7 +11,6 @@ from hypothesis import strategies as st
 import streamoom as so
 from streamoom._storage.state import reporting_damage
 from streamoom.context import ukkonen
-from streamoom.oom.model import OTHER
 from streamoom.oom.online import job
 from streamoom.oom.online.classes import classified, reclassified
 from streamoom.oom.online.reestimator import METHODS, Reestimator
@@ -139,7 +138,25 @@ def test_thousands_of_distinct_symbols_share_one_operator():
     assert bits.mean() < so.MarkovPredictor(order=0).learn_sequence(words).mean() - 0.3
     assert len(model.predict_proba_one({})) == len(set(words.tolist())) > 1_000
     assert len(model.oom.alphabet) == 64
-    assert model.oom.score_sequence(["never seen"]) == model.oom.score_sequence([OTHER])
+    assert model.oom.score_sequence(["never seen"]) == model.oom.score_sequence([model.oom.other])
+
+
+def test_no_symbol_is_reserved():
+    model, odd = so.OOMPredictor(), ("streamoom", "other")
+    model.learn_sequence(["a", "b", odd] * 1_000)
+    oom = pickle.loads(pickle.dumps(model.oom))
+    assert oom.predict_proba("ab")[odd] > 0.9 > 0.1 > oom.predict_proba("ab")[oom.other]
+    assert oom.score_sequence(["new"]) == oom.score_sequence([oom.other])
+    with pytest.raises(ValueError, match="not in the alphabet"):
+        so.fit_oom(["a", odd] * 9).score_sequence(["new"])
+
+
+def test_an_oom_of_format_1_still_takes_any_symbol():
+    model, odd = so.OOM.__new__(so.OOM), ("streamoom", "other")
+    coin = so.OOM([[[0.75]], [[0.25]]], [1], ["a", odd]).__getstate__()
+    del coin["other"]
+    model.__setstate__({**coin, "format": 1, "history": coin.pop("training_bits")})
+    assert model.probability(["new"]) == 0.25
 
 
 @pytest.mark.parametrize("kind", [so.OOMPredictor, so.Predictor])
@@ -206,6 +223,41 @@ def test_a_copy_made_in_the_middle_of_a_job_goes_on_bit_for_bit(method):
     assert np.array_equal(twin.learn_sequence(STREAM[done:]), model.learn_sequence(STREAM[done:]))
 
 
+def restored(state, max_bytes):
+    reestimator = Reestimator("auto", None, max_bytes)
+    reestimator.restore(state, n_codes=10**6)
+    return reestimator
+
+
+def test_without_its_working_state_it_keeps_the_champion_and_goes_on():
+    old = in_mid_job("auto")
+    new = restored({**old.export(), "working": None}, 20_000_000)
+    assert np.array_equal(new.oom(range(5)).operators, old.oom(range(5)).operators)
+    assert new.bank.head == old.bank.head
+    list(drive(new, STREAM))
+    assert new.bank.head["version"] > old.bank.head["version"]
+    new.bank.layouts["weight"][0] = 0  # `drive` weighs nothing, so depose the old champion
+    assert excess_bits(new.oom(range(5)), SOURCE) < 0.01
+
+
+def test_a_smaller_budget_drops_the_job_and_rare_classes_before_the_champion():
+    old, words = Reestimator("auto", None, 20_000_000), word_stream(30_000)
+    next(clock for clock in drive(old, words) if clock > 9_000 and old._job)
+    before, sizes = old.oom(range(10**6)), []
+    for max_bytes in (19_996_000, 1_000_000, 400_000, 64_000):
+        new = restored(old.export(), max_bytes)
+        assert new.nbytes <= max_bytes
+        after = new.oom(range(10**6))
+        sizes.append(len(after.alphabet) if after else 0)
+        if after:
+            common = [symbol for symbol in words[:50].tolist() if symbol in after.alphabet]
+            assert after.matrix_product(common) == pytest.approx(before.matrix_product(common))
+            assert (new.bank.head == old.bank.head) == (sizes[-1] == 64)
+        assert max(new.nbytes for _ in drive(new, words)) <= max_bytes
+        assert new.dim > 0
+    assert sizes[0] == 64 > sizes[1] > sizes[2] > sizes[3]
+
+
 def places(state, path=()):
     if isinstance(state, dict | list):
         for key in state if isinstance(state, dict) else range(len(state)):
@@ -221,7 +273,7 @@ def damaged(value):
 
 def test_a_damaged_state_is_refused_or_harmless():
     state = in_mid_job("suffix_tree").export()
-    state["job"]["slices"], refused = 0, 0
+    state["working"]["job"]["slices"], refused = 0, 0
     tree = ukkonen.indexed(ukkonen.new_tree(STREAM))
     for *path, last in list(places(state))[:-1]:
         holder = broken = copy.deepcopy(state)

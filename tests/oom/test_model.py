@@ -148,6 +148,18 @@ def test_probabilities_stay_valid_for_a_million_symbols_under_a_bad_model(noise)
     assert np.isfinite(model.state_after(symbols[:1000])).all()
 
 
+@given(seeds, st.sampled_from([0.0, 0.02]))
+def test_a_model_that_predicts_negative_numbers_is_still_one_distribution(seed, floor):
+    spoilt = oracles.spoilt(random_mealy(seed), seed, 0.2)
+    model, listed = so.OOM(spoilt.operators, spoilt.start, floor=floor), words(3, 3)
+    proba = [model.probability(word) for word in listed]
+    assert sum(proba) == pytest.approx(1, abs=1e-5)
+    assert proba == pytest.approx([2 ** -model.score_sequence(w).sum() for w in listed], abs=1e-5)
+    assert model.matrix_product([2, 0]) == pytest.approx(
+        (model.operators[0] @ model.operators[2] @ model.start).sum()
+    )
+
+
 def test_a_model_is_immutable_and_survives_copying():
     operators = np.array(EVEN.operators)
     model = so.OOM(operators, [1, 0], ["x", ("y", 1)], floor=0.01)
@@ -173,6 +185,7 @@ def test_a_model_is_immutable_and_survives_copying():
         (lambda: so.OOM(EVEN.operators, [1, 0], "aa"), "twice"),
         (lambda: so.OOM(EVEN.operators, [1, 0], {1, 2}), "sequence"),
         (lambda: so.OOM(EVEN.operators, [1, 0], floor=2), "floor"),
+        (lambda: so.OOM(EVEN.operators, [1, 0], other=2), "other must be a symbol of"),
         (lambda: so.OOM.from_hmm([[1]], [[0.5, 0.4]], [1]), "emission"),
         (lambda: so.OOM.from_hmm([[1]], [[1.5, -0.5]], [1]), "probabilities"),
         (lambda: so.OOM.from_hmm([[1]], [[1], [1]], [1]), "1 states"),

@@ -7,12 +7,18 @@ nothing, since the model checks the result as it does any state.
 from collections.abc import Callable
 from typing import Any
 
+from streamoom._storage.upgrades.oom import upgraded_oom
+from streamoom._storage.upgrades.reestimator import with_upgraded_reestimator
+
 FORMAT_VERSION = 2
 
 Converter = Callable[[dict[str, Any]], dict[str, Any]]
 
 # By a class's name, and the format that is converted. A class with no entry has not changed.
-_CONVERTERS: dict[tuple[str, int], Converter] = {}
+_CONVERTERS: dict[tuple[str, int], Converter] = {
+    ("OOM", 1): upgraded_oom,
+    ("SymbolPredictor", 1): with_upgraded_reestimator,
+}
 
 
 def upgraded(kind: type, state: dict[str, Any]) -> dict[str, Any]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from streamoom._native.arrays import aligned_zeros
 from streamoom._native.jit import Floats32
+from streamoom.oom import costs
 from streamoom.oom.estimate import NEGLIGIBLE, Estimate
 from streamoom.oom.filter import N_MARKS
 from streamoom.oom.learn.gradient import backward, forward, tie, update
@@ -24,7 +25,6 @@ _LAST_PRIOR_SHARE = 0.15
 _MOST_MOMENTUM = 0.95
 _SLACK_BITS = 1.0  # a rise that does not end the momentum: the prior's pull can cause one
 _CALM_STEPS = 3  # in a row, before the fit counts as settled
-_STEP_COST = 8_000  # of the calls around the kernels
 _STICKINESS = 0.8  # the chance that a slow state of the random start stays
 
 
@@ -37,7 +37,7 @@ class Options(NamedTuple):
 
 
 def random_start(sample: Sample, dim: int, rng: np.random.Generator) -> Estimate:
-    """States with strong likings, every second one slow to leave: EM finds those slowly."""
+    """A random model. Every second state is slow to leave, since EM finds such states slowly."""
     emission = rng.exponential(size=(sample.n_classes, dim, 1)) ** 2
     emission *= sample.frequencies()[:, None, None] / emission.sum(1, keepdims=True)
     transition, stay = rng.exponential(size=(dim, dim)) ** 3, np.arange(dim) % 2 * _STICKINESS
@@ -68,14 +68,14 @@ def clg(sample: Sample, first: Estimate, options: Options) -> Work[Fit]:
     passes, pseudo_counts = _Passes(sample, first), _pseudo_counts(sample, dim, options)
     tau, counts = passes.tau, passes.counts
     anchor = tau.copy() if options.rate is None else tau
-    history: list[float] = []
+    trace: list[float] = []
     streak, done = 0, False
-    yield 2 * sample.model_cost(dim)
+    yield costs.beginning_clg(sample, dim)
     while not done:
-        sample.note(history, dim, (yield from passes.count()) / sample.n_symbols)
-        recent = [bits * sample.n_symbols for bits in history[-_CALM_STEPS - 1 :]]
+        sample.note(trace, dim, (yield from passes.count()) / sample.n_symbols)
+        recent = [bits * sample.n_symbols for bits in trace[-_CALM_STEPS - 1 :]]
         calm = max(recent) - min(recent) < _CALM_STEPS * options.settled_bits
-        done = len(history) >= options.iterations or (calm and len(recent) > _CALM_STEPS)
+        done = len(trace) >= options.iterations or (calm and len(recent) > _CALM_STEPS)
         streak = streak + 1 if len(recent) > 1 and recent[-1] < recent[-2] + _SLACK_BITS else 0
         rate = options.rate or 1 + min(_MOST_MOMENTUM, streak / (streak + 1))
         if done and options.prior is None:
@@ -88,11 +88,11 @@ def clg(sample: Sample, first: Estimate, options: Options) -> Work[Fit]:
     operators = np.ascontiguousarray(final[:n].transpose(0, 2, 1))
     start, typical = final[n:, 0] / final[n:, 0].sum(1, keepdims=True)
     estimate = Estimate(operators / operators.sum((0, 1)), start, typical)
-    return Fit(estimate, history[-1], tuple(history))
+    return Fit(estimate, trace[-1], tuple(trace))
 
 
 def _pseudo_counts(sample: Sample, dim: int, options: Options) -> Floats32:
-    """For each entry of each symbol's operator. Rare symbols get fewer, but not in proportion."""
+    """The Dirichlet prior on each entry of each symbol's operator, by the root of its frequency."""
     prior = options.prior
     if prior is None:
         prior = (_TIED_PRIOR if options.tied else _PRIOR) * math.sqrt(
@@ -129,6 +129,6 @@ class _Passes:
             backward(text, self._transposed, states, self._proba, self.rows, self._y)
             self.counts += self._y
             self._states[0] = self._states[len(text)]
-            yield len(text) * sample.symbol_cost(dim) + _STEP_COST + self.tau.size
+            yield costs.forward_backward(sample, dim, len(text), self.tau.size)
         self.counts *= self.tau
         return bits

@@ -3,10 +3,11 @@
 import numpy as np
 
 from streamoom._native.jit import Codes, Floats, Floats32, bulk_kernel
+from streamoom.oom import costs
 from streamoom.oom.estimate import Estimate
-from streamoom.oom.learn.contexts import NO_CONTEXT, Contexts
 from streamoom.oom.learn.equations import Equations, whitening, without_marks
 from streamoom.oom.learn.tables import Tables
+from streamoom.oom.learn.words import NO_WORD, WordTree
 from streamoom.oom.products import padded_rows
 from streamoom.oom.sample import Fit, Sample, Work, codelength, filtered, sample_of, total_bits
 
@@ -29,7 +30,7 @@ def from_tables(sample: Sample, tables: Tables, characterizer: Floats) -> Work[E
         pasts, futures, counts = tables.pasts[block], tables.futures[block], tables.counts[block]
         equations.add(tables.symbols[block], columns, futures, duals, pasts, counts)
         yield len(counts) * sample.symbol_cost(dim)
-    yield 4 * sample.model_cost(dim) + tables.pairs.size * (8 + dim) // 16
+    yield costs.solving_from_tables(sample, dim, tables.pairs.size)
     return equations.solve()
 
 
@@ -47,77 +48,76 @@ def reverse_states(estimate: Estimate, words: Codes) -> Floats:
 
 
 def poor_man(sample: Sample, tables: Tables, first: Estimate, iterations: int) -> Work[Fit]:
-    """`first` may be a model with marks, as `from_tables` gives."""
-    record, joined = _Record(sample), first
+    """Poor man's ES, over the words of the tables. `first` may have marks, as `from_tables`'s."""
+    iterates, joined = _Iterates(sample), first
     for iteration in range(iterations + 1):
         if iteration:
             joined = yield from from_tables(sample, tables, reverse_states(joined, tables.words))
-            yield 3 * sample.model_cost(joined.dim) + tables.words.size * sample.symbol_cost(
-                joined.dim
-            )
+            yield costs.reverse_states(sample, joined.dim, tables.words.size)
         estimate = usable(joined, sample)
-        record.add(estimate, (yield from codelength(estimate, sample)))
-    return record.best()
+        iterates.add(estimate, (yield from codelength(estimate, sample)))
+    return iterates.best()
 
 
 def suffix_tree(
-    sample: Sample, contexts: Contexts, first: Estimate, iterations: int, depths: tuple[int, ...]
+    sample: Sample, word_tree: WordTree, first: Estimate, iterations: int, depths: tuple[int, ...]
 ) -> Work[Fit]:
-    record, estimate = _Record(sample), usable(first, sample)
-    bits, sums = yield from collect(sample, contexts, estimate)
-    record.add(estimate, bits)
+    """Suffix-tree ES. The first iteration tries each of the depths, and the rest keep the best."""
+    iterates, estimate = _Iterates(sample), usable(first, sample)
+    bits, sums = yield from collect(sample, word_tree, estimate)
+    iterates.add(estimate, bits)
     for _ in range(iterations):
         trials = []
         for depth in depths:
-            joined = yield from sharpened(sample, contexts, estimate, sums, depth)
+            joined = yield from sharpened(sample, word_tree, estimate, sums, depth)
             trial = usable(joined, sample)
-            trials.append((*(yield from collect(sample, contexts, trial)), trial, depth))
+            trials.append((*(yield from collect(sample, word_tree, trial)), trial, depth))
         bits, sums, estimate, depth = min(trials, key=lambda trial: trial[0])
         depths = (depth,)
-        record.add(estimate, bits)
-    return record.best()
+        iterates.add(estimate, bits)
+    return iterates.best()
 
 
-def collect(sample: Sample, contexts: Contexts, estimate: Estimate) -> Work[tuple[float, Floats]]:
-    """The bits a symbol, and for each context the sum of the states just before it occurs.
+def collect(sample: Sample, word_tree: WordTree, estimate: Estimate) -> Work[tuple[float, Floats]]:
+    """The bits a symbol, and for each word the sum of the states just before it occurs.
 
     A last column counts the occurrences.
     """
-    bits, sums = 0.0, np.zeros((len(contexts.parents), estimate.dim + 1))
+    bits, sums = 0.0, np.zeros((len(word_tree.parents), estimate.dim + 1))
     for block, proba, states in filtered(estimate, sample):
         bits += total_bits(proba)
-        _add_states(sums, contexts.at[block], states)
-        yield len(proba) * (sample.symbol_cost(estimate.dim) + estimate.dim // 2)
-    _sum_upwards(sums, contexts.parents)
-    sums[NO_CONTEXT] = 0
-    yield 2 * sample.model_cost(estimate.dim) + 2 * sums.size
+        _add_states(sums, word_tree.at[block], states)
+        yield costs.collecting_states(sample, estimate.dim, len(proba))
+    _sum_upwards(sums, word_tree.parents)
+    sums[NO_WORD] = 0
+    yield costs.summing_states(sample, estimate.dim, sums.size)
     return bits / sample.n_symbols, sums
 
 
 def sharpened(
-    sample: Sample, contexts: Contexts, estimate: Estimate, sums: Floats, depth: int
+    sample: Sample, word_tree: WordTree, estimate: Estimate, sums: Floats, depth: int
 ) -> Work[Estimate]:
     """One step of suffix-tree ES, in the mirror image of the paper's.
 
     A suffix tree groups words by where they begin. So the forward states serve as the
     characterizer, the equations give the reverse model, and that is reversed.
     """
-    used = int(np.searchsorted(contexts.depths, depth, "right"))
+    used = int(np.searchsorted(word_tree.depths, depth, "right"))
     equations = Equations(sums[:used, :-1], sums[:used, -1], sample.n_classes)
     duals = np.zeros((len(sums), equations.duals.shape[1]))
     duals[:used] = equations.duals
-    _sum_downwards(duals, contexts.parents)
+    _sum_downwards(duals, word_tree.parents)
     rows = padded_rows(duals)
-    yield 6 * sample.model_cost(estimate.dim) + sums.size * (8 + estimate.dim // 8)
+    yield costs.solving_from_tree(sample, estimate.dim, sums.size)
     for block, proba, states in filtered(estimate, sample):
         places, ones = np.arange(len(proba), dtype=np.int32), np.ones_like(proba)
-        equations.add(sample.text[block], states, places, rows, contexts.at[1:][block], ones)
-        yield 2 * len(proba) * sample.symbol_cost(estimate.dim)
+        equations.add(sample.text[block], states, places, rows, word_tree.at[1:][block], ones)
+        yield costs.filtering_and_adding(sample, estimate.dim, len(proba))
     return equations.solve().reversed()
 
 
 def usable(estimate: Estimate, sample: Sample) -> Estimate:
-    """Without marks, if it has them, and with a floor."""
+    """The estimate without its marks, if it has them, and with the usual floor."""
     if len(estimate.operators) > sample.n_classes:
         n_starts = int(np.count_nonzero(sample.text == sample.n_classes))
         estimate = without_marks(estimate, n_starts, sample.n_symbols)
@@ -125,7 +125,7 @@ def usable(estimate: Estimate, sample: Sample) -> Estimate:
 
 
 def with_best_floor(fit: Fit, sample: Sample) -> Work[Fit]:
-    """Text needs a high floor. A process that truly rules symbols out needs a low one."""
+    """Choose the floor: text needs a high one, and a process that rules symbols out a low one."""
     bits = {USUAL_FLOOR: fit.bits}
     usual = FLOORS.index(USUAL_FLOOR)
     for side in FLOORS[:usual][::-1], FLOORS[usual + 1 :]:
@@ -137,30 +137,30 @@ def with_best_floor(fit: Fit, sample: Sample) -> Work[Fit]:
     return fit._replace(estimate=fit.estimate._replace(floor=floor), bits=bits[floor])
 
 
-class _Record:
+class _Iterates:
     """The iterates of ES, whose likelihood jitters: the last need not be the best."""
 
     def __init__(self, sample: Sample) -> None:
         self.sample = sample
-        self.history: list[float] = []
+        self.trace: list[float] = []
 
     def add(self, estimate: Estimate, bits: float) -> None:
-        self.sample.note(self.history, estimate.dim, bits)
-        if bits <= min(self.history):
+        self.sample.note(self.trace, estimate.dim, bits)
+        if bits <= min(self.trace):
             self.estimate = estimate
 
     def best(self) -> Fit:
-        return Fit(self.estimate, min(self.history), tuple(self.history))
+        return Fit(self.estimate, min(self.trace), tuple(self.trace))
 
 
 @bulk_kernel
 def _add_states(sums: Floats, at: Codes, states: Floats32) -> None:
     dim = sums.shape[1] - 1
     for t in range(len(at)):
-        context = np.uint64(at[t])
+        word = np.uint64(at[t])
         for i in range(dim):
-            sums[context, i] += states[t, i]
-        sums[context, dim] += 1
+            sums[word, i] += states[t, i]
+        sums[word, dim] += 1
 
 
 @bulk_kernel

@@ -12,9 +12,9 @@ from streamoom._core.symbols import Symbol, brief, encode
 from streamoom._native.jit import Codes
 from streamoom.oom import checks
 from streamoom.oom.learn import clg
-from streamoom.oom.learn.batch import MAX_CHOSEN_DIM, Learner, Settings, choose
+from streamoom.oom.learn.batch import MAX_CHOSEN_DIM, FitOptions, Fitter, choose
 from streamoom.oom.learn.tables import longest_word
-from streamoom.oom.model import OOM
+from streamoom.oom.model import OOM, model_of
 from streamoom.oom.sample import Report, sample_of
 
 METHODS = ("basic", "poor_man", "suffix_tree", "clg", "auto")
@@ -91,12 +91,12 @@ def fit_oom(
         raise ValueError(f"with {n:,} distinct symbols dim may be at most {largest}, not {dim}")
     text = codes if lengths is None else np.insert(codes, _starts(lengths, len(codes)), n)
     sample = sample_of(text, n, report=report)
-    settings = Settings(iterations, word_length, rate, prior, seed)
+    options = FitOptions(iterations, word_length, rate, prior, seed)
     if dim is None or method == "auto":
         methods = ("suffix_tree", "clg") if method == "auto" else (method,)
-        method, dim = choose(sample, methods, dim, min(MAX_CHOSEN_DIM, largest), settings)
-    fit = Learner(sample, dim, settings).fit(method, dim)
-    return OOM.from_estimate(fit.estimate, known, fit.history)
+        method, dim = choose(sample, methods, dim, min(MAX_CHOSEN_DIM, largest), options)
+    fit = Fitter(sample, dim, options).fit(method, dim)
+    return model_of(fit.estimate, known, training_bits=fit.trace)
 
 
 def _encoded(

@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from streamoom._native.jit import Codes, Floats, Floats32, Integers
+from streamoom.oom import costs
 from streamoom.oom.filter import N_MARKS
-from streamoom.oom.sample import CALL_COST, Sample, Work
+from streamoom.oom.sample import Sample, Work
 
 MAX_WORDS = 512  # rarer words are counted together, as one more event
 MAX_WORD_LENGTH = 8
@@ -28,12 +29,12 @@ class Tables(NamedTuple):
 
 
 def longest_word(n_classes: int) -> int:
-    """Words are numbered within an int64."""
+    """The greatest length of words whose numbers fit in an int64."""
     return min(MAX_WORD_LENGTH, int(62 / math.log2(n_classes + N_MARKS)))
 
 
 def word_length(sample: Sample, dim: int) -> int:
-    """Long enough to tell the states apart, and longer while pairs of words still recur."""
+    """A length of word that tells the states apart, and more while pairs of words still recur."""
     shares = np.bincount(sample.text) / len(sample.text)
     entropy = max(1e-3, -float(shares @ np.log(np.maximum(shares, 1e-300))))
     needed = math.ceil(math.log(2 * dim) / entropy)
@@ -42,21 +43,21 @@ def word_length(sample: Sample, dim: int) -> int:
 
 
 def count_tables(sample: Sample, length: int) -> Work[Tables]:
-    """The text must hold more than two words."""
+    """Count the words of that length around each symbol. The text must hold more than two."""
     text, base = sample.text, sample.n_classes + N_MARKS
     numbers = np.zeros(len(text) - length + 1, np.int64)
     for k in range(length):
         numbers *= base
         numbers += text[k : k + len(numbers)]
     seen, counts = np.unique(numbers, return_counts=True)
-    yield CALL_COST + (10 + 2 * length) * len(text)
+    yield costs.numbering_words(sample, length)
     most = min(MAX_WORDS, math.isqrt(sample.scratch // _BYTES_A_CELL))
     frequent = seen[np.sort(np.argsort(-counts, kind="stable")[:most])]
     size = len(frequent) + 1
     index = np.empty(len(numbers), np.int64)
-    for block in sample.blocks(len(numbers), cost=30):
+    for block in sample.blocks(len(numbers), costs.WORD_LOOKUP):
         index[block] = _places(frequent, numbers[block])
-        yield 30 * len(numbers[block])
+        yield costs.WORD_LOOKUP * len(numbers[block])
     past, now, future = index[: -length - 1], index[length:-1], index[length + 1 :]
     pairs = np.bincount(past * size + now, minlength=size * size).reshape(size, size)
     triples, counts = np.unique(
@@ -64,7 +65,7 @@ def count_tables(sample: Sample, length: int) -> Work[Tables]:
     )
     symbols, pasts, futures = np.array(np.unravel_index(triples, (base, size, size)), np.int32)
     words = frequent[:, None] // base ** np.arange(length)[::-1] % base
-    yield 2 * CALL_COST + 30 * len(text) + 4 * size * size
+    yield costs.counting_words(sample, size)
     return Tables(
         words.astype(np.int32),
         pairs.astype(float),
@@ -83,19 +84,20 @@ def _places(ordered: Integers, numbers: Integers) -> Integers:
 def spectral_characterizer(tables: Tables, dim: int) -> Work[tuple[Floats, int]]:
     """The leading singular vectors of the scaled table of pairs: a row for each future word.
 
-    Also returns how many of their singular values stand above sampling noise.
+    This is spectral learning, with the scaling of canonical correlation analysis. Also returns
+    how many of their singular values stand above sampling noise.
     """
     pairs = tables.pairs
     past_roots, future_roots = (np.sqrt(np.maximum(pairs.sum(k), 1e-300)) for k in (1, 0))
     scaled = pairs / past_roots[:, None] / future_roots
-    # Subspace iteration from a fixed start: a full decomposition would take ten times as long.
+    # Randomised subspace iteration, from a fixed start: a full SVD would take ten times as long.
     size = min(len(pairs), dim + _SPARE_DIRECTIONS)
     pasts = np.random.default_rng(0).standard_normal((len(pairs), size))
     for _ in range(_POWER_STEPS):
         pasts = np.linalg.qr(scaled @ (scaled.T @ pasts))[0]
-        yield CALL_COST + len(pairs) * size * (len(pairs) + 4 * size) // 8
+        yield costs.power_step(len(pairs), size)
     futures, sizes, _ = np.linalg.svd(scaled.T @ pasts, full_matrices=False)
-    yield CALL_COST + len(pairs) * (10 * len(pairs) + size * size)
+    yield costs.singular_vectors(len(pairs), size)
     columns = np.where(pairs.sum(0)[:, None] > 0, futures[:, :dim], 0) / future_roots[:, None]
     noise = 2 * math.sqrt(len(pairs) / pairs.sum())
     return columns, max(1, int(np.count_nonzero(sizes[:dim] > noise)))

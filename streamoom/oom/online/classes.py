@@ -12,7 +12,7 @@ _SURVEYED = 1 << 16  # the latest symbols, which decide
 
 
 def frequent_codes(window: Codes, most: int) -> Codes:
-    """In ascending order. Negative numbers in the window are not codes."""
+    """The most frequent codes, in ascending order. Negative numbers in the window are marks."""
     codes, counts = np.unique(window[-_SURVEYED:], return_counts=True)
     counts[codes < 0] = 0
     best = np.argsort(-counts, kind="stable")[:most]

@@ -1,11 +1,11 @@
 """Notices that a stream has changed, so that re-estimation can leave out what came before."""
 
 import math
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from streamoom._storage.state import State, checked_int, require
+from streamoom._storage.fields import SIGNED, Saved
 from streamoom.oom.estimate import Estimate
 from streamoom.oom.filter import N_MARKS
 from streamoom.oom.sample import Sample, codelength, finish
@@ -19,24 +19,25 @@ _FADING = 0.1  # a block's share in the running means
 _FALLING = 0.2  # the same, while the model improves
 
 
-class Watch(NamedTuple):
-    """A cumulative-sum test on the bits that the model loses to each block's own table of pairs.
+class DriftTest(NamedTuple):
+    """Page's CUSUM test on the bits that the model loses to each block's own table of pairs.
 
     A model that is still right does at least as well as that table, whatever the block's entropy.
     """
 
-    position: int = 0  # where the last block ended
-    onset: int = 0  # where the losses began
-    lost: float = 0.0  # bits since then
+    position: Annotated[int, Saved()] = 0  # where the last block ended
+    onset: Annotated[int, Saved(*SIGNED)] = 0  # where the losses began
+    lost: Annotated[float, Saved()] = 0.0  # bits since then
     # A small model of a large alphabet always loses some bits a symbol, and on text they vary.
-    usual: float | None = None
-    spread: float = 0.0
+    usual: Annotated[float | None, Saved(*SIGNED)] = None
+    spread: Annotated[float, Saved()] = 0.0
 
     @property
     def alarmed(self) -> bool:
         return self.lost > _ALARM_BITS + _ALARM_SPREADS * self.spread * BLOCK
 
-    def after(self, model: Estimate, block: Sample, position: int) -> "Watch":
+    def after(self, model: Estimate, block: Sample, position: int) -> "DriftTest":
+        """The test after one more block, which ends at that position."""
         deficit = finish(codelength(model, block)) - _pair_bits(block)
         usual = deficit if self.usual is None else self.usual
         excess = deficit - max(usual, -_CREDITED_LEAD) - _ALLOWANCE - self.spread
@@ -45,20 +46,13 @@ class Watch(NamedTuple):
         # A change must not pass for the usual before it has raised the alarm.
         step = min(deficit - usual, _ALLOWANCE + self.spread)
         spread = self.spread + _FADING * (2 * max(step, 0) - self.spread)
-        return Watch(
+        return DriftTest(
             position, onset, lost, usual + step * (_FADING if step > 0 else _FALLING), spread
         )
 
-    def afresh(self) -> "Watch":
+    def afresh(self) -> "DriftTest":
+        """The test for a new model, after an alarm."""
         return self._replace(lost=0.0, usual=None)
-
-
-def restored_watch(state: State) -> Watch:
-    position, onset = (checked_int(state[name], "the drift test") for name in ("position", "onset"))
-    lost, usual, spread = state["lost"], state["usual"], state["spread"]
-    numbers = lost, spread, 0.0 if usual is None else usual
-    require(all(type(x) is float and math.isfinite(x) for x in numbers), "the drift test")
-    return Watch(position, onset, lost, usual, spread)
 
 
 def _pair_bits(block: Sample) -> float:

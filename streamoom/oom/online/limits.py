@@ -8,17 +8,21 @@ from streamoom.oom.products import padded
 
 MIN_BYTES = 64_000
 MAX_WINDOW = 1 << 19  # copying and classifying it must fit in one slice
-MAX_ES_WINDOW = 1 << 16  # and so must reading its contexts off the tree
+MAX_ES_WINDOW = 1 << 16  # and so must reading its frequent words off the tree
 _LEAST_USEFUL_DIM = 4  # a tight bound gives up classes to keep this many dimensions
+_PACKED_COPIES, _COPIES = 7, 12  # in float32 and in float64
 
 
 def model_bytes(n_classes: int, dim: int) -> int:
-    """Of all the copies of a model that the bank, the warm starts and a job can hold at once."""
-    return (n_classes + N_MARKS) * dim * (7 * 4 * padded(dim) + 12 * 8 * dim)
+    """The memory for all the copies of a model that a re-estimator can hold at once."""
+    return (n_classes + N_MARKS) * dim * (_PACKED_COPIES * 4 * padded(dim) + _COPIES * 8 * dim)
 
 
 class Limits(NamedTuple):
+    """The sizes that a re-estimator may use, given its memory and the dimensions asked for."""
+
     max_bytes: int
+    min_dim: int
     max_dim: int
 
     @property
@@ -31,7 +35,7 @@ class Limits(NamedTuple):
 
     @property
     def scratch(self) -> int:
-        """For each of a block of states, the count tables and the sums in the contexts."""
+        """The bytes for each of a block of states, the count tables and the words' sums."""
         return min(1 << 22, self.max_bytes // 10)
 
     @property
@@ -40,6 +44,7 @@ class Limits(NamedTuple):
         return min(MAX_CLASSES, self.max_bytes // 2 // model_bytes(1 - N_MARKS, dim) - N_MARKS)
 
     def dim(self, n_classes: int) -> int:
+        """The largest dimension that fits with that many classes, or 0."""
         dim = self.max_dim
         while model_bytes(n_classes, dim) > self.max_bytes // 2:
             dim -= 1

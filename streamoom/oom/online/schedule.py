@@ -5,9 +5,10 @@ peers in the mixture, and little while it trails far behind. Jobs spend it, so t
 of a symbol is bounded however long the stream.
 """
 
-from dataclasses import asdict, dataclass, fields
+from dataclasses import dataclass
+from typing import Annotated
 
-from streamoom._storage.state import State, checked_int
+from streamoom._storage.fields import Saved
 
 MIN_WINDOW = 200
 MAX_BUDGET = 1_000_000_000  # also bounds the work that loading a pending job redoes
@@ -20,7 +21,7 @@ _CLEAR_LEAD, _HALVING_AGE, _LEAST_NOVELTY = 0.01, 100_000, 0.1
 # A young stream earns more: there the search for a structure saves the most bits.
 _HEAD_START, _YOUNG = 40_000_000, 1000
 _NEW_SHARE = 0.25  # of the window must be new for a job to be worth while
-# Credit for each position of the window: to refine one line, and to search in all of them.
+# Credit for each position of the window: to refine one candidate, and to search in all of them.
 _LEAST_JOB, _THOROUGH_JOB = 300, 2000
 _STALE_SHARE = 0.6  # of the window is new, when a shorter one is better than waiting for credit
 _MAX_RESERVE = 40_000_000
@@ -29,13 +30,15 @@ LATER = 2**62  # as a position: wherever the text ends at the next slice
 
 @dataclass
 class Schedule:
-    clock: int = 0  # symbols learnt
-    rate: int = _FULL_RATE  # the credit that each has lately earned
-    credit: int = _FIRST_CREDIT  # a job can overdraw it
-    reserve: int = 0  # credit that is put by for the next change
+    """A token bucket for the work of re-estimation."""
+
+    clock: Annotated[int, Saved()] = 0  # symbols learnt
+    rate: Annotated[int, Saved()] = _FULL_RATE  # the credit that each has lately earned
+    credit: Annotated[int, Saved(-LATER, MAX_BUDGET)] = _FIRST_CREDIT  # a job can overdraw it
+    reserve: Annotated[int, Saved()] = 0  # credit that is put by for the next change
     # Positions in the tree's text:
-    since: int = 0  # where the stream last changed
-    last_job: int = 0
+    since: Annotated[int, Saved()] = 0  # where the stream last changed
+    last_job: Annotated[int, Saved()] = 0
 
     @property
     def budget(self) -> int:
@@ -46,6 +49,7 @@ class Schedule:
         return self.rate <= 2 * _LEAST_RATE
 
     def earn(self, clock: int, appended: int, shortfall: float) -> None:
+        """Add the credit for the symbols since the last call, at a rate that the shortfall sets."""
         self.since = min(self.since, appended)
         age = appended - self.since
         novelty = max(_LEAST_NOVELTY, 1 / (1 + age / _HALVING_AGE))
@@ -70,16 +74,3 @@ class Schedule:
         if affordable < length <= unseen / _STALE_SHARE:
             length = self.budget // _THOROUGH_JOB
         return length if MIN_WINDOW <= length <= min(affordable, unseen / _NEW_SHARE) else 0
-
-    def export(self) -> State:
-        return asdict(self)
-
-
-def restored_schedule(state: State) -> Schedule:
-    counters = {
-        field.name: checked_int(state[field.name], "the OOM's schedule")
-        for field in fields(Schedule)
-        if field.name != "credit"
-    }
-    credit = checked_int(state["credit"], "the OOM's credit", -LATER, MAX_BUDGET)
-    return Schedule(credit=credit, **counters)

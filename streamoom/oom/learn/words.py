@@ -1,28 +1,39 @@
-"""The nodes of a suffix tree in which ES collects its states."""
+"""The frequent words of a text, read off a suffix tree. ES collects its states in them."""
 
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
 from streamoom._native.jit import Codes, Records, bulk_kernel, record
+from streamoom._storage.fields import Saved
+from streamoom._storage.state import require
 from streamoom.context.ukkonen import ABSENT, ROOT, Tree, child_of
 
 MIN_COUNT = 5  # a rarer word's mean state is mostly noise
-NO_CONTEXT = 0  # for the two ends of the text, where the equations have no pair of states
+NO_WORD = 0  # for the two ends of the text, where the equations have no pair of states
 EMPTY_WORD = 1
 
 _NODE = record(child=np.int32, parent=np.int32, depth=np.int32, count=np.int32, next=np.int32)
 
 
-class Contexts(NamedTuple):
+class WordTree(NamedTuple):
     """The frequent words of a text, as a tree. Shorter words come first."""
 
-    at: Codes  # (len(text) + 1,): the longest context that begins at each position
-    parents: Codes
-    depths: Codes  # the length of the shortest word that occurs just where this context does
+    # (len(text) + 1,): the longest frequent word that begins at each position
+    at: Annotated[Codes, Saved(shape=(None,))]
+    parents: Annotated[Codes, Saved(shape=(None,))]
+    # The length of the shortest word that occurs just where this one does.
+    depths: Annotated[Codes, Saved(shape=(None,))]
+
+    def checked(self) -> "WordTree":
+        """Refuse a loaded tree in which a position or a word points to no word."""
+        size = len(self.parents)
+        require(EMPTY_WORD < size == len(self.depths) <= len(self.at) + 1, "the frequent words")
+        require(self.at.max() < size and (self.parents <= np.arange(size)).all(), "a frequent word")
+        return self
 
 
-def read_contexts(tree: Tree, codes: Codes, depth: int, most: int) -> Contexts:
+def frequent_words(tree: Tree, codes: Codes, depth: int, most: int) -> WordTree:
     """Walk each suffix of `codes` down the tree, for as long as its words are frequent.
 
     This counts the suffixes that have no leaf yet, and costs nothing for the rest of the tree. The
@@ -30,9 +41,9 @@ def read_contexts(tree: Tree, codes: Codes, depth: int, most: int) -> Contexts:
     at that depth, or when it has met `most` nodes.
     """
     at = np.full(len(codes) + 1, EMPTY_WORD, np.int32)
-    at[[0, -1]] = NO_CONTEXT
+    at[[0, -1]] = NO_WORD
     nodes = np.zeros(max(min(len(codes) + 2, most), 2), _NODE)
-    nodes[EMPTY_WORD] = (ROOT, NO_CONTEXT, 0, len(codes), 0)
+    nodes[EMPTY_WORD] = (ROOT, NO_WORD, 0, len(codes), 0)
     buckets = np.zeros(len(nodes), np.int32)
     size = EMPTY_WORD + 1
     for level in range(depth):
@@ -43,7 +54,7 @@ def read_contexts(tree: Tree, codes: Codes, depth: int, most: int) -> Contexts:
     numbers = (np.cumsum(frequent) - 1).astype(np.int32)
     parents = numbers[nodes["parent"]]
     at = np.where(frequent, numbers, parents)[at]
-    return Contexts(at, parents[frequent], nodes["depth"][frequent])
+    return WordTree(at, parents[frequent], nodes["depth"][frequent])
 
 
 @bulk_kernel
@@ -60,9 +71,9 @@ def _step_down(
             continue
         bucket = np.uint32(child) % np.uint32(len(buckets))
         found = np.int64(buckets[bucket])
-        while found != NO_CONTEXT and nodes[found].child != child:
+        while found != NO_WORD and nodes[found].child != child:
             found = np.int64(nodes[found].next)
-        if found == NO_CONTEXT:
+        if found == NO_WORD:
             if size == len(nodes):
                 continue
             found, new = np.int64(size), nodes[size]
