@@ -170,3 +170,10 @@ def test_working_tables_of_another_layout_are_learnt_again(kind):
     expected = model.learn_sequence(words[10_000:]).mean()
     assert rebuilt.learn_sequence(words[10_000:]).mean() == pytest.approx(expected, rel=0.01)
     assert rebuilt.n_learnt == 12_000
+
+
+def test_a_note_is_saved_beside_the_model_and_load_ignores_it(tmp_path):
+    archive.save_with_note(so.History(2), {"rows": [1, None]}, path := tmp_path / "model")
+    assert archive.load_with_note(path)[1] == {"rows": [1, None]}
+    so.save(so.load(path), path)
+    assert archive.load_with_note(path)[1] is None

@@ -47,7 +47,12 @@ def save(model: Persistent, path: str | os.PathLike[str]) -> None:
     ...     so.load(pathlib.Path(folder, "model.oom")).predict_one({})
     'c'
     """
-    pieces = list(_pieces(model))
+    save_with_note(model, None, path)
+
+
+def save_with_note(model: Persistent, note: Any, path: str | os.PathLike[str]) -> None:
+    """`save`, with a JSON value beside the model that `load` ignores."""
+    pieces = list(_pieces(model, note))
     target = Path(path).resolve()  # replace a link's target, not the link
     if target.exists() and not target.is_file():
         raise OSError(f"cannot save to {os.fspath(path)!r}: it is not a regular file")
@@ -68,6 +73,11 @@ def save(model: Persistent, path: str | os.PathLike[str]) -> None:
 
 def load(path: str | os.PathLike[str]) -> Any:
     """Read a model that `save` wrote. Any other file raises `LoadError`."""
+    return load_with_note(path)[0]
+
+
+def load_with_note(path: str | os.PathLike[str]) -> tuple[Any, Any]:
+    """The model in a file, and the note that was saved with it or None."""
     with open(path, "rb") as file:
         return _read(file)
 
@@ -78,10 +88,10 @@ def dumps(model: Persistent) -> bytes:
 
 
 def loads(contents: bytes) -> Any:
-    return _read(io.BytesIO(contents))
+    return _read(io.BytesIO(contents))[0]
 
 
-def _pieces(model: Persistent) -> Iterator[Any]:
+def _pieces(model: Persistent, note: Any = None) -> Iterator[Any]:
     if not isinstance(model, Persistent):
         raise TypeError(f"only streamoom's models can be saved, not {brief(model)}; use pickle")
     arrays: list[NDArray[Any]] = []
@@ -91,7 +101,8 @@ def _pieces(model: Persistent) -> Iterator[Any]:
         if array.dtype.str not in _ARRAY_TYPES:
             raise TypeError(f"an array of {array.dtype} cannot be saved; use pickle")
     layout = [[array.dtype.str, array.shape] for array in arrays]
-    description = json.dumps({"arrays": layout, "model": encoded}, separators=(",", ":")).encode()
+    members = {"arrays": layout, "model": encoded} | ({} if note is None else {"note": note})
+    description = json.dumps(members, separators=(",", ":")).encode()
     sizes = len(description), sum(array.nbytes for array in arrays)
     checksum = 0
     contents: list[Any] = [array.reshape(-1).view(np.uint8).data for array in arrays]
@@ -101,7 +112,7 @@ def _pieces(model: Persistent) -> Iterator[Any]:
     yield _CHECKSUM.pack(checksum)
 
 
-def _read(file: BinaryIO) -> Any:
+def _read(file: BinaryIO) -> tuple[Any, Any]:
     header = file.read(_HEADER.size)
     if not header.startswith(_MAGIC):
         raise LoadError("this is not a model that streamoom saved")
@@ -122,7 +133,7 @@ def _read(file: BinaryIO) -> Any:
         described = json.loads(description)
         model = decode(described["model"], list(_arrays(described["arrays"], contents)))
     require(isinstance(model, Persistent), "the kind of model")
-    return model
+    return model, described.get("note")
 
 
 def _arrays(layout: list[Any], contents: bytes) -> Iterator[NDArray[Any]]:
