@@ -6,7 +6,7 @@ from streamoom._core.estimator import Estimator
 from streamoom._core.parameters import whole_number
 from streamoom._native.jit import Records
 from streamoom._storage.state import State, require
-from streamoom.snls.design import MOST_FEATURES, Design
+from streamoom.snls.columns import MOST_FEATURES, FeatureColumns
 from streamoom.snls.factor import new_factors
 from streamoom.snls.inputs import Features, checked_features, checked_value
 
@@ -19,7 +19,7 @@ class LeastSquaresModel(Estimator):
     def _set_up(self, fits: int, other_columns: int, max_features: int, **others: Any) -> None:
         self._max_features = whole_number("max_features", max_features, 1, MOST_FEATURES)
         self._keep(**others, max_features=self._max_features)
-        self._design = Design((), new_factors(fits, other_columns))
+        self._columns = FeatureColumns((), new_factors(fits, other_columns))
 
     @property
     def n_learnt(self) -> int:
@@ -30,7 +30,8 @@ class LeastSquaresModel(Estimator):
         """Give each new name in `x` a column. `_trim` must follow once the row is learnt."""
         checked_value(y)
         self._require_room(x)
-        self._design = self._design.widened(x)
+        self._trim()  # an interruption may have kept the last one from running
+        self._columns = self._columns.widened(x)
 
     def _require_room(self, x: Features) -> None:
         if len(x) > self._max_features:
@@ -40,11 +41,11 @@ class LeastSquaresModel(Estimator):
             )
 
     def _trim(self) -> None:
-        while len(self._design.names) > self._max_features:
+        while len(self._columns.names) > self._max_features:
             self._drop_feature()
 
     def _drop_feature(self) -> None:
-        self._design = self._design.narrowed()
+        self._columns = self._columns.narrowed()
 
     def _refuse(self, x: Features | None, y: float = 0.0) -> NoReturn:
         """Say which value made a kernel decline the row."""
@@ -52,7 +53,7 @@ class LeastSquaresModel(Estimator):
         checked_value(y)
         raise ValueError("x changed while the model was reading it")
 
-    def _restore_design(self, state: State) -> None:
+    def _restore_columns(self, state: State) -> None:
         # An interruption can leave one row's new features beyond the limit.
         require(len(state["features"]) <= 2 * self._max_features, "the number of features")
-        self._design = self._design.restored(state)
+        self._columns = self._columns.restored(state)

@@ -14,7 +14,6 @@ import numpy as np
 from streamoom._native.arrays import aligned_zeros
 from streamoom._native.jit import (
     Floats,
-    Integers,
     Record,
     Records,
     inline,
@@ -23,7 +22,9 @@ from streamoom._native.jit import (
     subroutine,
 )
 from streamoom._native.simd import WIDTH64, Lanes, load, splat64, store, total, zero_first
+from streamoom._storage.fields import saved
 
+FIRST_FEATURE = 1  # after the intercept
 # What the earlier columns leave of a value is rounding if below this share of the column's size.
 DEAD_BAND = 1e-11
 # The relative spacing of floats, and the share of a value that may be the rounding it came with.
@@ -43,9 +44,20 @@ LARGEST = 1e300
 OVERFLOW = 1e307
 
 COLUMN = record(
-    precision="f8",  # one over the root of D, or 0 while D is 0
-    size="f8",  # the recent magnitude of the column
-    origin="f8",  # with an intercept, the last value learnt: rows are taken relative to it
+    precision=saved("f8", 0, math.inf),  # one over the root of D, or 0 while D is 0
+    size=saved("f8", 0, LARGEST),  # the recent magnitude of the column
+    # With an intercept, the last value learnt: rows are taken relative to it.
+    origin=saved("f8", -LARGEST, LARGEST),
+)
+# What a feature's column has held. Times count the rows learnt, from 1.
+USAGE = record(
+    absent="?",  # from the row in hand
+    n_given=saved("i8"),
+    first_given=saved("i8"),
+    last_given=saved("i8"),
+    last_used=saved("i8"),  # when it last held anything but zero
+    last_value=saved("f8", -LARGEST, LARGEST),
+    varies=saved("?"),  # it has been given more than one value
 )
 NESTED = record(
     location="f8",  # mu: the prediction from the columns before this one
@@ -59,7 +71,7 @@ class Factors(NamedTuple):
 
     upper: Floats  # (fits, width, padded width): U
     columns: Records  # (fits, width) of COLUMN
-    last_used: Integers  # (width,): when each column last held anything but zero
+    usage: Records  # (width,) of USAGE
     nested: Records  # (fits, width) of NESTED: what the last sweep predicted
     row: Floats  # (width,): the input of a sweep
     rest: Floats  # (padded width,): what the columns swept so far leave of the row
@@ -74,7 +86,7 @@ def new_factors(fits: int, width: int) -> Factors:
     return Factors(
         padded_zeros(fits, width, width),
         np.zeros((fits, width), COLUMN),
-        np.zeros(width, np.int64),
+        np.zeros(width, USAGE),
         np.zeros((fits, width), NESTED),
         np.zeros(width),
         padded_zeros(width),
@@ -218,10 +230,16 @@ def in_range(row: Floats) -> bool:
 
 
 @inline
-def note_use(factors: Factors, time: int) -> None:
-    for j in range(len(factors.row)):
-        if factors.row[j]:
-            factors.last_used[j] = time
+def note_features(factors: Factors, count: int, time: int) -> None:
+    """Record which of the `count` features the row just learnt was given."""
+    for j in range(FIRST_FEATURE, FIRST_FEATURE + count):
+        usage, value = factors.usage[j], factors.row[j]
+        if not usage.absent:
+            usage.varies |= usage.n_given > 0 and value != usage.last_value
+            usage.n_given, usage.last_value = usage.n_given + 1, value
+            usage.first_given, usage.last_given = usage.first_given or time, time
+        if value:
+            usage.last_used = time
 
 
 @kernel
@@ -274,6 +292,6 @@ def _copy(source: Factors, copy: Factors, at: int) -> None:
     upper, copied = source.upper[..., : len(source.row)], copy.upper[..., : len(copy.row)]
     for part in parts:
         copy.columns[:, part] = source.columns[:, part]
-        copy.last_used[part] = source.last_used[part]
+        copy.usage[part] = source.usage[part]
         for rows in parts:
             copied[:, rows, part] = upper[:, rows, part]

@@ -3,9 +3,9 @@
 import numpy as np
 
 from streamoom._native.jit import Floats, inline, kernel
+from streamoom.snls.ensemble import MEDIAN_WINDOWS, Ensemble
 from streamoom.snls.factor import Factors, add_coefficients
-from streamoom.snls.history import History, fill, new_history, push
-from streamoom.snls.panel import MEDIAN_WINDOWS, Panel
+from streamoom.snls.past import Past, fill, new_past, push
 
 # Trends and cycles have roots of size 1. Larger ones are noise, and would explode.
 LARGEST_ROOT = 1.001
@@ -69,12 +69,12 @@ def _damp(coefficients: Floats, work: Floats) -> None:
 
 
 @kernel
-def _respond(history: History, lags: int, coefficients: Floats, row: Floats, path: Floats) -> None:
-    """The effect on each step of an error of 1 at the first, from a history of zeros."""
+def _respond(past: Past, lags: int, coefficients: Floats, row: Floats, path: Floats) -> None:
+    """The effect on each step of an error of 1 at the first, from a past of zeros."""
     path[0] = 1.0
     for step in range(1, len(path)):
-        push(history, path[step - 1], path[step - 1])
-        fill(history, row, lags, len(history.cycle) > 0)
+        push(past, path[step - 1], path[step - 1])
+        fill(past, row, lags, len(past.cycle) > 0)
         value = 0.0
         for j in range(len(row)):
             value += coefficients[j] * row[j]
@@ -82,17 +82,17 @@ def _respond(history: History, lags: int, coefficients: Floats, row: Floats, pat
         path[step] = min(most, max(-most, value))
 
 
-def widenings(factors: Factors, history: History, panel: Panel, steps: int) -> Floats:
+def widenings(factors: Factors, past: Past, ensemble: Ensemble, steps: int) -> Floats:
     """The size of the error at each step from the forecast just made, whose own is 1."""
-    lags, orders = panel.status["lags"].item(), panel.status["orders"].item()
+    lags, orders = ensemble.status["lags"].item(), ensemble.status["orders"].item()
     coefficients, work = np.zeros((2, len(factors.row)))
-    _blend(factors, panel.experts["pull"].copy(), lags, orders, work, coefficients)
+    _blend(factors, ensemble.experts["pull"].copy(), lags, orders, work, coefficients)
     if not np.isfinite(coefficients).all():
         coefficients[:] = 0
     _damp(coefficients[-1 - lags : -1], work)
     # Within `steps` no longer season can show, so a short one stands in for it.
-    season = min(len(history.cycle), steps + 1)
-    at_rest, response = new_history(len(history.recent), season), np.zeros(steps)
-    at_rest.steps[:] = season * (history.steps // max(len(history.cycle), 1))
+    season = min(len(past.cycle), steps + 1)
+    at_rest, response = new_past(len(past.recent), season), np.zeros(steps)
+    at_rest.steps[:] = season * (past.steps // max(len(past.cycle), 1))
     _respond(at_rest, lags, coefficients, np.zeros_like(work), response)
     return np.hypot.accumulate(response)

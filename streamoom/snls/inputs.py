@@ -3,6 +3,7 @@
 import math
 import reprlib
 from collections.abc import Iterable, Mapping, Set
+from datetime import date
 from decimal import Decimal
 from numbers import Real
 from typing import Any
@@ -13,6 +14,8 @@ from streamoom._native.jit import Floats
 from streamoom.snls.factor import LARGEST
 
 Features = Mapping[Any, Any]
+
+_DATES = (date, np.datetime64)
 
 
 def checked_value(value: Any, what: str = "y") -> float:
@@ -36,6 +39,13 @@ def checked_features(x: Features, where: str = "x") -> dict[Any, float]:
         else checked_value(value, f"feature {name!r} of {where}")
         for name, value in x.items()
     }
+
+
+def without_dates(x: Features) -> Features:
+    """`x` without its dates, which river's series pass with every value."""
+    if hasattr(x, "items") and any(isinstance(value, _DATES) for _, value in x.items()):
+        return {name: value for name, value in x.items() if not isinstance(value, _DATES)}
+    return x
 
 
 def checked_series(values: Iterable[Any], what: str) -> Floats:

@@ -3,10 +3,18 @@
 import math
 
 from streamoom._native.jit import Record, inline, subroutine
-from streamoom.snls.factor import LARGEST, RESOLUTION, SMALLEST, Factors, clear, note_use, sweep
-from streamoom.snls.history import History, fill, push, recurs, resolution
-from streamoom.snls.mixing import prior
-from streamoom.snls.panel import RECIPES, WILD, Panel
+from streamoom.snls.ensemble import RECIPES, WILD, Ensemble
+from streamoom.snls.factor import (
+    LARGEST,
+    RESOLUTION,
+    SMALLEST,
+    Factors,
+    clear,
+    note_features,
+    sweep,
+)
+from streamoom.snls.mixing import n_features, prior
+from streamoom.snls.past import Past, fill, push, recurs, resolution
 from streamoom.snls.student import add_residual
 
 # Nothing can be called wild until this many values have set the typical error. If they range
@@ -33,30 +41,30 @@ LARGEST_DEFICIT = 40.0
 
 
 @inline
-def _judge_experts(panel: Panel, y: float, error: float, worst: float) -> None:
+def _judge_experts(ensemble: Ensemble, y: float, error: float, worst: float) -> None:
     """Bayes' rule on the roots of the densities. An expert with none is judged as the mixture."""
-    experts, components, mean = panel.experts, panel.components, 0.0
+    experts, components, mean = ensemble.experts, ensemble.components, 0.0
     for at in range(len(experts)):
         if components[at].weight:
             mean += components[at].weight * components[at].root_density
-    per_mean, per_gap = 1 / mean, 1 / panel.status[0].gap_widening
+    per_mean, per_gap = 1 / mean, 1 / ensemble.status[0].gap_widening
     for at in range(len(experts)):
         expert, component, gain, miss = experts[at], components[at], 1.0, error
         if expert.widening:
             expert.residual = (y - component.location) * per_gap / expert.widening
         # Until the series first moves, every scale is the floor, which depends on the offset.
-        if component.weight and panel.status[0].typical:
+        if component.weight and ensemble.status[0].typical:
             gain, miss = component.root_density * per_mean, abs(expert.residual)
         expert.weight = min(prior(expert, len(experts)) * gain, 1.0)
         expert.miss += MISS_RATE * (max(min(miss, worst), SMALLEST) - expert.miss)
 
 
 @inline
-def _rank_orders(panel: Panel, first: int, bits: float) -> None:
-    deficits, least = panel.deficits, math.inf
+def _rank_orders(ensemble: Ensemble, first: int, bits: float) -> None:
+    deficits, least = ensemble.deficits, math.inf
     for order in range(len(deficits)):
-        component = panel.components[first + order]
-        if component.weight and panel.experts[first + order].count > FEW_RESIDUALS:
+        component = ensemble.components[first + order]
+        if component.weight and ensemble.experts[first + order].count > FEW_RESIDUALS:
             deficits[order] -= component.log_density + bits * math.log(2)
         least = min(least, deficits[order])
     for order in range(len(deficits)):
@@ -64,11 +72,11 @@ def _rank_orders(panel: Panel, first: int, bits: float) -> None:
 
 
 @inline
-def _update_scales(panel: Panel, first: int, stop: int) -> None:
+def _update_scales(ensemble: Ensemble, first: int, stop: int) -> None:
     for at in range(first, stop):
-        expert = panel.experts[at]
+        expert = ensemble.experts[at]
         if expert.widening:
-            residual, scale = expert.residual, max(expert.spread, panel.status[0].typical)
+            residual, scale = expert.residual, max(expert.rms, ensemble.status[0].typical)
             if expert.tail < math.inf and expert.count >= FEW_RESIDUALS and scale > 0:
                 # One step of expectation maximisation for the scale of a Student t.
                 square = min(abs(residual) / scale, WILD) ** 2
@@ -77,12 +85,12 @@ def _update_scales(panel: Panel, first: int, stop: int) -> None:
 
 
 @inline
-def _restart_fit(factors: Factors, panel: Panel, index: int) -> None:
+def _restart_fit(factors: Factors, ensemble: Ensemble, index: int) -> None:
     clear(factors, index)
-    fit, orders = panel.fits[index], panel.status[0].orders
+    fit, orders = ensemble.fits[index], ensemble.status[0].orders
     fit.age, fit.tainted, fit.strikes = 0, 0, 0.0
     for at in range(index * orders, (index + 1) * orders):
-        panel.experts[at].spread = panel.experts[at].count = 0.0
+        ensemble.experts[at].rms = ensemble.experts[at].count = 0.0
 
 
 @inline
@@ -101,33 +109,33 @@ def _row_weight(fit: Record, error: float, typical: float, width: int) -> float:
 
 @inline
 def _update_fits(
-    factors: Factors, history: History, panel: Panel, error: float, typical: float, bits: float
+    factors: Factors, past: Past, ensemble: Ensemble, error: float, typical: float, bits: float
 ) -> None:
-    status, y = panel.status[0], factors.row[-1]
-    for index in range(len(panel.fits)):
-        fit, first, stop = panel.fits[index], index * status.orders, (index + 1) * status.orders
-        if fit.with_season and history.steps[0] <= len(history.cycle):
+    status, y = ensemble.status[0], factors.row[-1]
+    for index in range(len(ensemble.fits)):
+        fit, first, stop = ensemble.fits[index], index * status.orders, (index + 1) * status.orders
+        if fit.with_season and past.steps[0] <= len(past.cycle):
             continue
         beyond = error > fit.gate * typical
-        seasonal = beyond and fit.with_season and recurs(history, y, error)
+        seasonal = beyond and fit.with_season and recurs(past, y, error)
         fit.tainted = status.lags + 1 if beyond and not seasonal else max(fit.tainted - 1, 0)
-        own_error = abs(y - panel.components[stop - 1].location) / status.gap_widening
+        own_error = abs(y - ensemble.components[stop - 1].location) / status.gap_widening
         weight = 1.0 if seasonal else _row_weight(fit, own_error, typical, len(factors.row))
         weight /= status.gap_widening**2
         if weight > 0:
-            if index == len(panel.fits) - len(RECIPES) and status.typical:
-                _rank_orders(panel, first, bits)
-            _update_scales(panel, first, stop)
-            fill(history, factors.row, status.lags, fit.with_season)
+            if index == len(ensemble.fits) - len(RECIPES) and status.typical:
+                _rank_orders(ensemble, first, bits)
+            _update_scales(ensemble, first, stop)
+            fill(past, factors.row, status.lags, fit.with_season)
             sweep(factors, index, fit.decay, weight)
             fit.age += 1
         elif fit.strikes > MOST_STRIKES:
-            _restart_fit(factors, panel, index)
+            _restart_fit(factors, ensemble, index)
 
 
 @inline
-def _update_typical(factors: Factors, panel: Panel, error: float) -> None:
-    status, recent_range = panel.status[0], panel.ranked[-1] - panel.ranked[0]
+def _update_typical(factors: Factors, ensemble: Ensemble, error: float) -> None:
+    status, recent_range = ensemble.status[0], ensemble.ranked[-1] - ensemble.ranked[0]
     lasting = min(error, status.last_error, status.error_before)  # a spike causes two at most
     if not status.typical:
         lasting = error  # the first move after a flat start
@@ -137,57 +145,57 @@ def _update_typical(factors: Factors, panel: Panel, error: float) -> None:
         status.typical = max(status.typical, error)
     elif risen or 0 < NOISE_JUMP * recent_range < status.typical:
         status.typical = lasting if risen else recent_range
-        for at in range(len(panel.experts)):
-            expert = panel.experts[at]
+        for at in range(len(ensemble.experts)):
+            expert = ensemble.experts[at]
             expert.miss = status.typical
             if expert.tail < math.inf:
-                expert.spread = status.typical
-        for index in range(0, len(panel.fits), len(RECIPES)):
-            _restart_fit(factors, panel, index)  # exact SNLS knows only one variance
+                expert.rms = status.typical
+        for index in range(0, len(ensemble.fits), len(RECIPES)):
+            _restart_fit(factors, ensemble, index)  # exact SNLS knows only one variance
     else:
         cut = min(error, max(TYPICAL_CUT * status.typical, lasting))
         status.typical += max(TYPICAL_RATE, 1 / status.age) * (cut - status.typical)
 
 
 @inline
-def _undo_false_start(factors: Factors, history: History, panel: Panel) -> None:
-    recent = history.recent
+def _undo_false_start(factors: Factors, past: Past, ensemble: Ensemble) -> None:
+    recent = past.recent
     early = late = 0.0
     for lag in range(1, SETTLING):
         late = max(late, abs(recent[lag] - recent[0]))
         early = max(early, abs(recent[SETTLING + lag] - recent[SETTLING]))
     if early > FALSE_START * late:
-        for index in range(len(panel.fits)):
-            _restart_fit(factors, panel, index)
-        for at in range(len(panel.experts)):
-            expert = panel.experts[at]
-            expert.weight = 1 / len(panel.experts)
-            expert.spread = expert.count = expert.miss = 0.0
-        status = panel.status[0]
+        for index in range(len(ensemble.fits)):
+            _restart_fit(factors, ensemble, index)
+        for at in range(len(ensemble.experts)):
+            expert = ensemble.experts[at]
+            expert.weight = 1 / len(ensemble.experts)
+            expert.rms = expert.count = expert.miss = 0.0
+        status = ensemble.status[0]
         status.age = status.wild_run = 0
         status.typical = status.last_error = status.error_before = 0.0
 
 
 @subroutine
-def learn(factors: Factors, history: History, panel: Panel, bits: float) -> None:
+def learn(factors: Factors, past: Past, ensemble: Ensemble, bits: float) -> None:
     """Learn the row's target, for which `predict` and `mixture_bits` have just been called."""
-    status, y, typical = panel.status[0], factors.row[-1], math.inf
+    status, y, typical = ensemble.status[0], factors.row[-1], math.inf
     error = min(abs(y - status.forecast) / status.gap_widening, LARGEST)
     if status.typical and status.age >= SETTLING:
-        typical = max(status.typical, resolution(history), SMALLEST)
+        typical = max(status.typical, resolution(past), SMALLEST)
     status.wild_run = status.wild_run + 1 if error > WILD * typical else 0
     if status.age:
-        _judge_experts(panel, y, error, min(WILD * typical, LARGEST))
-        _update_fits(factors, history, panel, error, typical, bits)
-        _update_scales(panel, len(panel.fits) * status.orders, len(panel.experts))
-        if y != history.recent[0]:  # a flat stretch says nothing of the errors after it
-            _update_typical(factors, panel, error)
+        _judge_experts(ensemble, y, error, min(WILD * typical, LARGEST))
+        _update_fits(factors, past, ensemble, error, typical, bits)
+        _update_scales(ensemble, len(ensemble.fits) * status.orders, len(ensemble.experts))
+        if y != past.recent[0]:  # a flat stretch says nothing of the errors after it
+            _update_typical(factors, ensemble, error)
     else:
-        for lag in range(len(history.recent)):
-            history.recent[lag] = y
-    push(history, y, status.forecast if status.wild_run else y)
+        for lag in range(len(past.recent)):
+            past.recent[lag] = y
+    push(past, y, status.forecast if status.wild_run else y)
     status.age, status.n_learnt = status.age + 1, status.n_learnt + 1
     status.gap, status.gap_widening, status.forecast = 0, 1.0, math.nan
-    note_use(factors, status.n_learnt)
+    note_features(factors, n_features(factors, past, ensemble), status.n_learnt)
     if status.age == 2 * SETTLING:
-        _undo_false_start(factors, history, panel)
+        _undo_false_start(factors, past, ensemble)

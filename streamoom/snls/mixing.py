@@ -3,9 +3,9 @@
 import math
 
 from streamoom._native.jit import Record, inline, subroutine
+from streamoom.snls.ensemble import MEDIAN_WINDOWS, Ensemble
 from streamoom.snls.factor import LARGEST, RESOLUTION, SMALLEST, Factors, sweep
-from streamoom.snls.history import History, fill, resolution
-from streamoom.snls.panel import MEDIAN_WINDOWS, Panel
+from streamoom.snls.past import Past, fill, resolution
 from streamoom.snls.student import shape
 
 # The weight that is shared out equally at each step, so that any expert can come back.
@@ -24,55 +24,55 @@ def prior(expert: Record, n_experts: int) -> float:
 
 
 @inline
-def has_features(factors: Factors, history: History, panel: Panel) -> bool:
-    return bool(len(factors.row) > 2 + len(history.seasonal) + panel.status[0].lags)
+def n_features(factors: Factors, past: Past, ensemble: Ensemble) -> int:
+    return int(len(factors.row) - 2 - len(past.seasonal) - ensemble.status[0].lags)
 
 
 @inline
-def _last_value_expert(panel: Panel) -> int:
-    return len(panel.experts) - len(MEDIAN_WINDOWS)
+def _last_value_expert(ensemble: Ensemble) -> int:
+    return len(ensemble.experts) - len(MEDIAN_WINDOWS)
 
 
 @inline
-def _ask_fits(factors: Factors, history: History, panel: Panel) -> None:
-    status = panel.status[0]
+def _predict_with_fits(factors: Factors, past: Past, ensemble: Ensemble) -> None:
+    status = ensemble.status[0]
     first_lag = len(factors.row) - 1 - status.lags
-    for index in range(len(panel.fits)):
-        fit = panel.fits[index]
-        fill(history, factors.row, status.lags, fit.with_season)
+    for index in range(len(ensemble.fits)):
+        fit = ensemble.fits[index]
+        fill(past, factors.row, status.lags, fit.with_season)
         sweep(factors, index, fit.decay, 0.0)
         for order in range(status.orders):
             nested, at = factors.nested[index, first_lag + order], index * status.orders + order
-            panel.components[at].location = nested.location
-            panel.experts[at].widening = 0.0 if nested.novel else 1 + nested.leverage
+            ensemble.components[at].location = nested.location
+            ensemble.experts[at].widening = 0.0 if nested.novel else 1 + nested.leverage
 
 
 @inline
-def _ask_medians(history: History, panel: Panel) -> None:
-    ranked, at, count = panel.ranked, _last_value_expert(panel), 0
+def _predict_with_medians(past: Past, ensemble: Ensemble) -> None:
+    ranked, at, count = ensemble.ranked, _last_value_expert(ensemble), 0
     for window in MEDIAN_WINDOWS:
         while count < window:  # an insertion sort with no branch to mispredict
-            value = history.recent[count]
+            value = past.recent[count]
             for rank in range(count):
                 ranked[rank], value = min(ranked[rank], value), max(ranked[rank], value)
             ranked[count] = value
             count += 1
-        panel.components[at].location = ranked[window // 2]
-        panel.experts[at].widening = 1.0 if panel.status[0].age else 0.0
+        ensemble.components[at].location = ranked[window // 2]
+        ensemble.experts[at].widening = 1.0 if ensemble.status[0].age else 0.0
         at += 1
 
 
 @inline
-def _shape_densities(history: History, panel: Panel) -> tuple[float, float, float]:
+def _shape_densities(past: Past, ensemble: Ensemble) -> tuple[float, float, float]:
     """Return the total weight of the experts with a density, their least scale and least miss."""
-    status, experts = panel.status[0], panel.experts
-    floor = max(FINEST * status.typical, resolution(history)) or RESOLUTION
+    status, experts = ensemble.status[0], ensemble.experts
+    floor = max(FINEST * status.typical, resolution(past)) or RESOLUTION
     total, least_scale, least_miss = 0.0, math.inf, math.inf
     for at in range(len(experts)):
-        expert, component = experts[at], panel.components[at]
+        expert, component = experts[at], ensemble.components[at]
         component.weight = 0.0
         if expert.widening and expert.count:
-            scale = status.gap_widening * expert.widening * max(expert.spread, floor)
+            scale = status.gap_widening * expert.widening * max(expert.rms, floor)
             df = min(expert.scale_forgetting * expert.count, expert.tail)
             shape(component, component.location, scale, df)
             component.weight = prior(expert, len(experts))
@@ -83,37 +83,37 @@ def _shape_densities(history: History, panel: Panel) -> tuple[float, float, floa
 
 
 @subroutine
-def _average(panel: Panel, centre: float, pulls: float) -> tuple[float, float]:
+def _average(ensemble: Ensemble, centre: float, pulls: float) -> tuple[float, float]:
     """Normalise the pulls. Return the experts' mean location, and their mean distance from it."""
-    experts, change, dissent, per_pull = panel.experts, 0.0, 0.0, 1 / pulls
+    experts, change, dissent, per_pull = ensemble.experts, 0.0, 0.0, 1 / pulls
     for at in range(len(experts)):
         experts[at].pull *= per_pull
-        change += experts[at].pull * (panel.components[at].location - centre)
+        change += experts[at].pull * (ensemble.components[at].location - centre)
     mean = min(max(centre + change, -LARGEST), LARGEST)
     for at in range(len(experts)):
-        dissent += experts[at].pull * abs(panel.components[at].location - mean)
+        dissent += experts[at].pull * abs(ensemble.components[at].location - mean)
     return mean, dissent
 
 
 @inline
-def _favour_majority(panel: Panel, mean: float, dissent: float) -> float:
+def _favour_majority(ensemble: Ensemble, mean: float, dissent: float) -> float:
     pulls = 0.0
-    for at in range(len(panel.experts)):
-        panel.experts[at].pull /= 1 + ((panel.components[at].location - mean) / dissent) ** 2
-        pulls += panel.experts[at].pull
+    for at in range(len(ensemble.experts)):
+        ensemble.experts[at].pull /= 1 + ((ensemble.components[at].location - mean) / dissent) ** 2
+        pulls += ensemble.experts[at].pull
     return pulls
 
 
 @subroutine
-def predict(factors: Factors, history: History, panel: Panel) -> float:
+def predict(factors: Factors, past: Past, ensemble: Ensemble) -> float:
     """Set the components for the features in the row, and return the point forecast."""
-    status, experts, components = panel.status[0], panel.experts, panel.components
-    if not (math.isnan(status.forecast) or has_features(factors, history, panel)):
+    status, experts, components = ensemble.status[0], ensemble.experts, ensemble.components
+    if not (math.isnan(status.forecast) or n_features(factors, past, ensemble)):
         return float(status.forecast)
-    _ask_fits(factors, history, panel)
-    _ask_medians(history, panel)
-    total, least_scale, least_miss = _shape_densities(history, panel)
-    last, pulls, per_total = _last_value_expert(panel), 0.0, 1 / total
+    _predict_with_fits(factors, past, ensemble)
+    _predict_with_medians(past, ensemble)
+    total, least_scale, least_miss = _shape_densities(past, ensemble)
+    last, pulls, per_total = _last_value_expert(ensemble), 0.0, 1 / total
     # One wild value is more often a glitch than a new level.
     distrusted = last if status.wild_run == 1 else -1
     for at in range(len(experts)):
@@ -127,16 +127,18 @@ def predict(factors: Factors, history: History, panel: Panel) -> float:
                 expert.pull = expert.weight * merit * merit
                 pulls += expert.pull
     if not total:  # too few values for any expert
-        shape(components[last], history.recent[0], abs(history.recent[0]) or 1.0, 1.0)
+        shape(components[last], past.recent[0], abs(past.recent[0]) or 1.0, 1.0)
         components[last].weight = 1.0
     if pulls < SMALLEST:
         experts[last].pull, pulls = 1.0, 1.0
     # Summing differences from a median rounds well at any offset, even beside a spike.
-    forecast, dissent = _average(panel, components[last + 1].location, pulls)
+    forecast, dissent = _average(ensemble, components[last + 1].location, pulls)
     reach = AGREEMENT * status.typical
     for _ in range(MOST_ROUNDS):
         if not dissent > reach > 0:
             break
-        forecast, dissent = _average(panel, forecast, _favour_majority(panel, forecast, dissent))
+        forecast, dissent = _average(
+            ensemble, forecast, _favour_majority(ensemble, forecast, dissent)
+        )
     status.forecast = forecast
     return forecast

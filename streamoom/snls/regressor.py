@@ -9,16 +9,17 @@ from river import base
 
 from streamoom._core.parameters import flag, number
 from streamoom._native.jit import Entry, Record, Records, inline, kernel, record
+from streamoom._storage.fields import UNLIMITED, exported, fill, saved
 from streamoom._storage.state import State
 from streamoom.snls.base import LeastSquaresModel
-from streamoom.snls.design import FIRST_FEATURE, export_fields, restore_fields
 from streamoom.snls.factor import (
+    FIRST_FEATURE,
     LARGEST,
     RESOLUTION,
     Factors,
     add_coefficients,
     in_range,
-    note_use,
+    note_features,
     sweep_single,
 )
 from streamoom.snls.inputs import Features, checked_value
@@ -41,19 +42,11 @@ _STATUS = record(
     sigma="f8",  # the root of a fixed variance, or 0
     forgetting="f8",
     **RESIDUALS,
-    level="f8",  # the size of the last y that was not zero
-    criterion="f8",
-    n_learnt="i8",
-    proper="i8",  # 1 from the first proper density on
+    level=saved("f8", 0, LARGEST),  # the size of the last y that was not zero
+    criterion=saved("f8", *UNLIMITED),
+    n_learnt=saved("i8"),
+    proper=saved("i8", 0, 1),  # 1 from the first proper density on
 )
-_SAVED = {
-    "spread": (0, LARGEST),
-    "count": (0, 2**62),
-    "level": (0, LARGEST),
-    "criterion": (None, None),
-    "n_learnt": (0, 2**62),
-    "proper": (0, 1),
-}
 _PREDICT, _SCORE, _LEARN = range(3)
 
 
@@ -67,7 +60,7 @@ def _shape_density(status: Record, fit: Record, density: Record) -> bool:
     elif status.sigma > 0:
         scale, df = widening * status.sigma, math.inf
     else:
-        scale = widening * max(status.spread, RESOLUTION * level)
+        scale = widening * max(status.rms, RESOLUTION * level)
         df = status.forgetting * max(status.count, 1.0)
     density.weight = 1.0
     shape(density, fit.location, scale, df)
@@ -99,7 +92,7 @@ def _step(factors: Factors, statuses: Records, density: Records, y: float, job: 
         _count_residual(factors, statuses, status.forgetting)
         status.level = abs(y) or status.level
         status.n_learnt += 1
-        note_use(factors, status.n_learnt)
+        note_features(factors, len(factors.row) - 2, status.n_learnt)
     return bits
 
 
@@ -110,8 +103,7 @@ class SNLSRegressor(LeastSquaresModel, base.Regressor):
     """Linear regression that needs no scaling and no learning rate, with an exact density.
 
     The prediction is that of least squares on all the rows so far. Its density is the
-    sequentially normalized one of Roos and Rissanen, "On Sequentially Normalized Maximum
-    Likelihood Models" (WITMSE 2008). A feature that `x` lacks counts as 0.
+    sequentially normalized one of the reference. A feature that `x` lacks counts as 0.
 
     Parameters
     ----------
@@ -137,6 +129,11 @@ class SNLSRegressor(LeastSquaresModel, base.Regressor):
     12.53
     >>> [round(end, 1) for end in model.predict_dist_one({"hour": 6}).interval(0.9)]
     [10.6, 14.5]
+
+    References
+    ----------
+    Teemu Roos and Jorma Rissanen, "On Sequentially Normalized Maximum Likelihood Models",
+    WITMSE 2008.
     """
 
     def __init__(
@@ -162,12 +159,13 @@ class SNLSRegressor(LeastSquaresModel, base.Regressor):
         self._status["sigma"] = math.sqrt(variance or 0)
 
     def learn_one(self, x: Features, y: Any) -> None:
+        """Add one row to the fit."""
         if type(y) is not float:
             y = checked_value(y)
         with self._lock:
-            if not (known := self._design.load(x)):
+            if not (known := self._columns.load(x)):
                 self._admit(x, y)
-            bits = _STEP.call(self._design.factors, self._status, self._density, y, _LEARN)
+            bits = _STEP.call(self._columns.factors, self._status, self._density, y, _LEARN)
             if bits != bits:
                 self._refuse(x, y)
             if not known:
@@ -175,7 +173,7 @@ class SNLSRegressor(LeastSquaresModel, base.Regressor):
 
     def predict_one(self, x: Features) -> float:
         """The least-squares prediction; 0 before anything is learnt."""
-        return self._ask(x, 0.0, _PREDICT)
+        return self._evaluate(x, 0.0, _PREDICT)
 
     def predict_dist_one(self, x: Features) -> "Predictive":
         """The distribution of `y`: its density, cdf, quantiles and intervals."""
@@ -186,13 +184,13 @@ class SNLSRegressor(LeastSquaresModel, base.Regressor):
 
     def codelength_one(self, x: Features, y: float) -> float:
         """`-log2` of the density of `y`. It depends on the unit of `y`, and can be negative."""
-        return self._ask(x, y if type(y) is float else checked_value(y), _SCORE)
+        return self._evaluate(x, y if type(y) is float else checked_value(y), _SCORE)
 
-    def _ask(self, x: Features, y: float, job: int) -> float:
+    def _evaluate(self, x: Features, y: float, job: int) -> float:
         with self._lock:
-            design = self._design
-            design.load(x)
-            answer: float = _STEP.call(design.factors, self._status, self._density, y, job)
+            columns = self._columns
+            columns.load(x)
+            answer: float = _STEP.call(columns.factors, self._status, self._density, y, job)
         if answer != answer:
             self._refuse(x, y)
         return answer
@@ -206,7 +204,7 @@ class SNLSRegressor(LeastSquaresModel, base.Regressor):
     def weights(self) -> dict[Any, float]:
         """The coefficient of each feature. The constant term is `predict_one({})`."""
         with self._lock:
-            names, factors = self._design.names, self._design.factors
+            names, factors = self._columns.names, self._columns.factors
             total = np.zeros_like(factors.row)
             add_coefficients(factors, 0, np.ones_like(total), total)
         return dict(zip(names, total[FIRST_FEATURE:-1].tolist(), strict=True))
@@ -214,21 +212,21 @@ class SNLSRegressor(LeastSquaresModel, base.Regressor):
     @property
     def nbytes(self) -> int:
         """The memory held, in bytes."""
-        return self._design.nbytes + self._status.nbytes + self._density.nbytes
+        return self._columns.nbytes + self._status.nbytes + self._density.nbytes
 
     def _drop_feature(self) -> None:
         super()._drop_feature()
-        _count_residual(self._design.factors, self._status, 1.0)
+        _count_residual(self._columns.factors, self._status, 1.0)
 
     def _export(self) -> State:
         with self._lock:
             return {
                 "parameters": dict(self._parameters),
-                "fit": self._design.export(),
-                "status": export_fields(self._status, _SAVED),
+                "fit": self._columns.export(),
+                "status": exported(self._status),
             }
 
     def _restore(self, state: State) -> None:
         SNLSRegressor.__init__(self, **state["parameters"])
-        self._restore_design(state["fit"])
-        restore_fields(self._status, state["status"], _SAVED)
+        self._restore_columns(state["fit"])
+        fill(self._status, state["status"])

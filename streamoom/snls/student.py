@@ -3,6 +3,7 @@
 import math
 
 from streamoom._native.jit import Record, Records, inline, kernel, record
+from streamoom._storage.fields import saved
 from streamoom.snls.factor import HUGE_RATIO, LARGEST, SMALLEST
 
 # From here on a series gives the normaliser to 1e-14, and a difference of lgammas would not.
@@ -11,7 +12,7 @@ _LOG_ROOT_TAU = math.log(math.tau) / 2
 _LOG_2 = math.log(2)
 
 # Fields of any record that `add_residual` updates: the root of S / N, and N.
-RESIDUALS = {"spread": "f8", "count": "f8"}
+RESIDUALS = {"rms": saved("f8", 0, LARGEST), "count": saved("f8")}
 COMPONENT = record(
     weight="f8",  # 0 leaves it out of the mixture
     location="f8",
@@ -26,13 +27,13 @@ COMPONENT = record(
 @inline
 def add_residual(tally: Record, residual: float, forgetting: float) -> None:
     """`S = lam S + r^2` and `N = lam N + 1`."""
-    kept, ratio = forgetting * tally.count, abs(residual) / tally.spread
+    kept, ratio = forgetting * tally.count, abs(residual) / tally.rms
     tally.count = kept + 1
     if ratio < HUGE_RATIO:
-        spread = tally.spread * math.sqrt((kept + ratio * ratio) / tally.count)
+        rms = tally.rms * math.sqrt((kept + ratio * ratio) / tally.count)
     else:
-        spread = abs(residual) / math.sqrt(tally.count)
-    tally.spread = min(spread, LARGEST) if spread > SMALLEST else 0.0
+        rms = abs(residual) / math.sqrt(tally.count)
+    tally.rms = min(rms, LARGEST) if rms > SMALLEST else 0.0
 
 
 @inline

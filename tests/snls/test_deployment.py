@@ -1,12 +1,14 @@
 """Both models in service: river's contract, bad input, saving, threads and interruption."""
 
 import copy
+import itertools
 import math
 import pickle
 import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -23,6 +25,7 @@ MAKERS = {
     "known variance": lambda: so.SNLSRegressor(False, 2.0, max_features=3),
     "forecaster": lambda: so.SNLSForecaster(max_order=2, season=3, max_features=3),
 }
+USUAL = dict.fromkeys(["a", "b", 3, (4, "c"), 5.5], 0)  # forecasts need the regular features
 each_model = pytest.mark.parametrize("make", MAKERS.values(), ids=MAKERS)
 numbers = st.floats(-10, 10) | st.floats(-1e300, 1e300) | st.sampled_from([0, 1, 1e300, -1e300])
 features = st.dictionaries(st.sampled_from(["a", "b", 3, (4, "c"), 5.5]), numbers, max_size=3)
@@ -34,7 +37,8 @@ def answers(model, x, y):
     if isinstance(model, so.SNLSRegressor):
         ends = model.predict_dist_one(x).interval()
         return [model.predict_one(x), model.codelength_one(x, y), model.criterion, *ends]
-    last = model.forecast_dist(3, [x, None, x])[-1]
+    x = USUAL | x
+    last = model.forecast_dist(3, [x, USUAL, x])[-1]
     return [last.mu, last.cdf(y), model.codelength_one(y, x), model.order, model.n_learnt]
 
 
@@ -80,14 +84,6 @@ def test_files_and_full_clones(make, tmp_path):
         assert (twin.n_learnt, model.n_learnt) == (61, 60)
 
 
-def test_experts_of_another_layout_are_learnt_anew():
-    model = trained(MAKERS["forecaster"])
-    model.learn_one(7.0)
-    state = model.__getstate__() | {"rebuildable": {"layout": 0}}
-    model.__setstate__(state)
-    assert (model.n_learnt, model.forecast(1)) == (61, [pytest.approx(7)])
-
-
 def leaves(state):
     for key, value in state.items():
         yield state, key
@@ -104,7 +100,7 @@ def test_damaged_state_is_refused_or_harmless(make, data):
     holder, key = data.draw(st.sampled_from(list(leaves(state))))
     damage = [None, -1, 10**7, 2**70, "x", [], [[]], {}, np.zeros(2)]
     if isinstance(old := holder[key], np.ndarray):
-        damage += [old[1:], -old - 1, 0 * old, old + 2**40, old * np.nan, old.astype(np.float32)]
+        damage += [old[1:], -1 - old, 0 * old, old + 2**40, old * np.nan, old.astype(np.float32)]
     holder[key] = damage[data.draw(st.integers(0, len(damage) - 1))]
     try:
         model.__setstate__(state)
@@ -225,6 +221,43 @@ def test_interruption_leaves_a_model_of_what_was_learnt(monkeypatch):
     whole = so.SNLSForecaster()
     whole.learn_sequence(y)
     assert model.forecast(5) == whole.forecast(5)
+
+
+def interrupt(call, after):
+    """Raise Ctrl-C's error before that many instructions of the package have run, if they do."""
+    left = [after]
+
+    def trace(frame, event, argument):
+        frame.f_trace_opcodes = True
+        left[0] -= event == "opcode"
+        if left[0] == 0:
+            raise KeyboardInterrupt
+        return trace if "streamoom/snls" in Path(frame.f_code.co_filename).as_posix() else None
+
+    before = sys.gettrace()
+    sys.settrace(trace)
+    try:
+        call()
+    except KeyboardInterrupt:
+        return True
+    finally:
+        sys.settrace(before)
+    return False
+
+
+@each_model
+def test_interruptions_at_any_point_leave_a_model_that_loads_and_goes_on(make):
+    model = trained(make)
+    calls = [lambda: model.learn_one(x={f"new {after}": 1.0, "a": after}, y=after % 5)]
+    if isinstance(model, so.SNLSForecaster):
+        calls += [model.skip_one, lambda: model.forecast_dist(3, [USUAL] * 3)]
+    for call in calls:
+        for after in itertools.count(1, 7):
+            stopped = interrupt(call, after)
+            assert answers(copy.deepcopy(model), {"a": 1}, 2) == answers(model, {"a": 1}, 2)
+            if not stopped:
+                break
+        assert after > 50
 
 
 def test_regressor_and_order_selection_avoid_slow_imports():

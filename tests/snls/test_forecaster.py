@@ -1,3 +1,4 @@
+import datetime
 import itertools
 import math
 import pickle
@@ -7,6 +8,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from river import datasets, metrics, time_series
 from scipy import integrate
 
 import streamoom as so
@@ -163,13 +165,66 @@ def test_features_drive_every_step():
 
 
 def test_no_features_is_none_or_empty():
-    model = trained(AR[:50], [{"a": t % 2} for t in range(50)])
+    model = trained(AR[:50] + 5 * (T[:50] % 7 == 0), [{} if t % 7 else {"a": 1} for t in T[:50]])
     assert (
         model.forecast(2)
         == model.forecast(2, deque([None, {}]))
         != model.forecast(2, [{"a": 1}] * 2)
     )
     assert model.forecast(0) == model.forecast_dist(0) == []
+
+
+REGULAR = {
+    "always": lambda t: {"heat": 20 + AR[t]},
+    "often zero": lambda t: {"heat": t % 2},
+    "a few dropouts": lambda t: {"heat": 20 + AR[t]} if t % 70 else {},
+    "added later": lambda t: {"heat": 20 + AR[t]} if t > 200 else {},
+}
+SPARSE = {
+    "now and then": lambda t: {} if t % 3 == 0 else {"heat": AR[t]},
+    "one of several indicators": lambda t: {f"month {t // 100}": 1},
+    "a constant": lambda t: {"one": 1},
+    "a first short run": lambda t: {"heat": AR[t]} if t > 290 else {},
+    "given up": lambda t: {"heat": AR[t]} if t < 295 else {},
+}
+
+
+@pytest.mark.parametrize("kind", REGULAR)
+def test_a_forecast_needs_the_features_that_have_always_come(kind):
+    xs = [REGULAR[kind](t) for t in range(300)]
+    model = trained([50 * x.get("heat", 20) + AR[-t] for t, x in enumerate(xs)], xs)
+    for call in (
+        lambda: model.forecast(1),
+        lambda: model.forecast(2, [xs[-1], {"other": 1}]),
+        lambda: model.forecast_dist(3),
+        lambda: pickle.loads(pickle.dumps(model)).codelength_one(1.0),
+    ):
+        with pytest.raises(ValueError, match="must give 'heat'"):
+            call()
+    twin = pickle.loads(pickle.dumps(model))
+    model.skip_one()
+    twin.skip_one(xs[-1])
+    assert model.forecast(2, xs[-2:]) == twin.forecast(2, xs[-2:])
+
+
+@pytest.mark.parametrize("kind", SPARSE)
+def test_sparse_features_stay_optional(kind):
+    model = trained(100 + AR[:300], [SPARSE[kind](t) for t in range(300)])
+    assert model.forecast(3) == pytest.approx([100] * 3, abs=4)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_dates_among_the_features_are_ignored():
+    passengers = datasets.AirlinePassengers()
+    errors = time_series.evaluate(passengers, so.SNLSForecaster(season=12), metrics.MAE(), 3)
+    assert max(errors.get()) < 40
+    dates = [datetime.date(2020, 1, 1), datetime.datetime(2020, 1, 1), np.datetime64("2020-01")]
+    dated, plain = (
+        [{"a": t % 4} | extra for t in T[:60]] for extra in (dict(enumerate(dates)), {})
+    )
+    assert trained(AR[:57], dated[:57]).forecast(3, dated[57:]) == (
+        trained(AR[:57], plain[:57]).forecast(3, plain[57:])
+    )
 
 
 def test_missing_readings_keep_the_phase():

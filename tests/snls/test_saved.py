@@ -65,6 +65,11 @@ def test_a_seasoned_forecaster_opens_whole_and_forecasts_as_well(folder, name):
     assert [what for what in errors if not errors[what] < 1.03 * errors_then[what]] == []
 
 
+def test_a_forecaster_of_format_1_needs_its_regular_feature_only():
+    with pytest.raises(ValueError, match="must give 'heat', which"):
+        so.load(FOLDERS[0] / "forecaster-demand.model").forecast(1)
+
+
 def write_files(folder):
     found = {}
     for name, (series, parameters) in SERIES.items():

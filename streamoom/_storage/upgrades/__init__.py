@@ -9,6 +9,7 @@ from typing import Any
 
 from streamoom._storage.upgrades.oom import upgraded_oom
 from streamoom._storage.upgrades.reestimator import with_upgraded_reestimator
+from streamoom._storage.upgrades.snls import upgraded_forecaster, upgraded_regressor
 
 FORMAT_VERSION = 2
 
@@ -18,6 +19,8 @@ Converter = Callable[[dict[str, Any]], dict[str, Any]]
 _CONVERTERS: dict[tuple[str, int], Converter] = {
     ("OOM", 1): upgraded_oom,
     ("SymbolPredictor", 1): with_upgraded_reestimator,
+    ("SNLSForecaster", 1): upgraded_forecaster,
+    ("SNLSRegressor", 1): upgraded_regressor,
 }
 
 

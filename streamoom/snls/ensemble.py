@@ -10,9 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamoom._native.jit import Floats, Records, record
-from streamoom._storage.state import State
-from streamoom.snls.design import export_fields, restore_fields
-from streamoom.snls.factor import LARGEST
+from streamoom._storage.fields import saved
 from streamoom.snls.student import COMPONENT, RESIDUALS
 
 # An error of this many typical errors is taken for a glitch, which a long memory must not learn.
@@ -39,21 +37,22 @@ MEDIAN_WINDOWS = (1, 3, 7, 15)
 MEDIAN_SCALE_FORGETTING = 0.9
 MEDIAN_TAIL = 2.0
 
+_SIZE = saved("f8", 0, math.inf)
 FIT = record(
     decay="f8",
     huber="f8",
     gate="f8",
     with_season="?",
-    age="i8",  # rows learnt since it was last cleared
-    tainted="i8",  # for how many more rows a value beyond its gate is among the lags
-    strikes="f8",  # a fading count of the rows that it alone got wildly wrong
+    age=saved("i8"),  # rows learnt since it was last cleared
+    tainted=saved("i8"),  # for how many more rows a value beyond its gate is among the lags
+    strikes=saved("f8"),  # a fading count of the rows that it alone got wildly wrong
 )
 EXPERT = record(
     scale_forgetting="f8",
     tail="f8",
-    weight="f8",
+    weight=saved("f8", 0, 1),
     **RESIDUALS,
-    miss="f8",  # a long mean of its absolute errors
+    miss=_SIZE,  # a long mean of its absolute errors
     widening="f8",  # 1 + c at this step, or 0 if the expert has no prediction
     residual="f8",  # r at this step
     pull="f8",  # its share in the point forecast
@@ -61,19 +60,19 @@ EXPERT = record(
 STATUS = record(
     lags="i8",
     orders="i8",
-    n_learnt="i8",
-    age="i8",  # values learnt since the experts last started afresh
-    typical="f8",  # a robust mean of the recent absolute errors
-    last_error="f8",
-    error_before="f8",
-    wild_run="i8",  # how many of the last values in a row were wild
-    gap="i8",  # readings missed since the last one learnt
-    gap_widening="f8",
+    n_learnt=saved("i8"),
+    age=saved("i8"),  # values learnt since the experts last started afresh
+    typical=_SIZE,  # a robust mean of the recent absolute errors
+    last_error=_SIZE,
+    error_before=_SIZE,
+    wild_run=saved("i8"),  # how many of the last values in a row were wild
+    gap=saved("i8", 0, LONGEST_GAP),  # readings missed since the last one learnt
+    gap_widening=saved("f8", 1, math.inf),
     forecast="f8",  # of the next value, or NaN if the experts have not been asked yet
 )
 
 
-class Panel(NamedTuple):
+class Ensemble(NamedTuple):
     fits: Records  # of FIT
     experts: Records  # of EXPERT: each fit's orders in turn, then the medians
     components: Records  # of COMPONENT: each expert's density
@@ -82,7 +81,7 @@ class Panel(NamedTuple):
     ranked: Floats  # the longest median's window, sorted
 
 
-def new_panel(max_order: int, seasonal: bool) -> Panel:
+def new_ensemble(max_order: int, seasonal: bool) -> Ensemble:
     recipes, orders = RECIPES * (1 + seasonal), max_order + 1
     fits = np.zeros(len(recipes), FIT)
     experts = np.zeros(len(recipes) * orders + len(MEDIAN_WINDOWS), EXPERT)
@@ -98,28 +97,4 @@ def new_panel(max_order: int, seasonal: bool) -> Panel:
     status["lags"], status["orders"], status["gap_widening"] = max(max_order, 1), orders, 1
     status["forecast"] = math.nan
     components, ranked = np.zeros(len(experts), COMPONENT), np.zeros(max(MEDIAN_WINDOWS))
-    return Panel(fits, experts, components, np.zeros(orders), status, ranked)
-
-
-_COUNT, _SIZE = (0, 2**62), (0, None)
-_SAVED: dict[str, State] = {
-    "fits": {"age": _COUNT, "tainted": _COUNT, "strikes": _SIZE},
-    "experts": {"weight": (0, 1), "spread": (0, LARGEST), "count": _COUNT, "miss": _SIZE},
-    "status": {
-        **dict.fromkeys(("age", "wild_run"), _COUNT),
-        **dict.fromkeys(("typical", "last_error", "error_before"), _SIZE),
-        "gap": (0, LONGEST_GAP),
-        "gap_widening": (1, None),
-    },
-}
-
-
-def export_panel(panel: Panel) -> State:
-    parts = {part: export_fields(getattr(panel, part), names) for part, names in _SAVED.items()}
-    return {**parts, "deficits": panel.deficits.copy()}
-
-
-def restore_panel(panel: Panel, state: State) -> None:
-    for part, limits in _SAVED.items():
-        restore_fields(getattr(panel, part), state[part], limits)
-    restore_fields({"deficits": panel.deficits}, state, {"deficits": _SIZE})
+    return Ensemble(fits, experts, components, np.zeros(orders), status, ranked)
