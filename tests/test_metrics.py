@@ -33,12 +33,19 @@ def test_junk_wins_under_cross_entropy_and_loses_under_codelength():
     assert not junk_wins(so.metrics.Codelength)
 
 
-@pytest.mark.filterwarnings("ignore:Passing an instance")  # which older releases of river need
 def test_it_rolls():
-    metric = utils.Rolling(so.metrics.Codelength(), window_size=2)
+    metric = utils.Rolling(so.metrics.Codelength, window_size=2)
     for proba in 0.001, 0.5, 0.25:
         metric.update("a", {"a": proba})
     assert metric.get() == pytest.approx(1.5)
+
+
+def test_only_a_symbols_first_appearance_may_be_left_out_unscored():
+    metric, found = utils.Rolling(so.metrics.Codelength, window_size=2), []
+    for symbol in "abbaa":
+        metric.update(symbol, {"a": 0.5, "c": 0.5})
+        found.append(metric.get())
+    assert found == pytest.approx([1, 1, 32, 16.5, 1])
 
 
 def test_bad_input_is_named():
