@@ -9,10 +9,19 @@ import numpy as np
 from river import base
 
 from streamoom._core.estimator import Estimator, Features, max_bytes
+from streamoom._core.interrupts import deferred_interrupts
 from streamoom._core.lru import Recent
 from streamoom._core.parameters import choice
-from streamoom._core.symbols import Symbol, brief, check_symbol, closed_alphabet, outside_alphabet
+from streamoom._core.symbols import (
+    Symbol,
+    brief,
+    check_symbol,
+    closed_alphabet,
+    outside_alphabet,
+    spelling,
+)
 from streamoom._native import arrays
+from streamoom._storage.fields import exported, fill
 from streamoom._storage.state import State, checked_array, checked_int, require
 from streamoom.context import pooling
 from streamoom.context import table as tables
@@ -40,6 +49,9 @@ class SNMLClassifier(Estimator, base.Classifier):
     combined in every way; seven in threes, up to ten in pairs, and more singly. With no features
     it is the exact rule. It keeps no history, so it is safe in ensembles and with late labels.
 
+    The counts are joined by logarithmic opinion pooling, as in context mixing, with exponents
+    that AdaGrad learns.
+
     Parameters
     ----------
     rule
@@ -57,6 +69,10 @@ class SNMLClassifier(Estimator, base.Classifier):
     ...     model.learn_one({}, symbol)
     >>> model.predict_one({})
     'b'
+
+    References
+    ----------
+    T. Roos and J. Rissanen, "On Sequentially Normalized Maximum Likelihood Models".
     """
 
     def __init__(
@@ -68,7 +84,6 @@ class SNMLClassifier(Estimator, base.Classifier):
         self._free_codes: list[int] = []
         self._labels = Recent[Symbol](_LABELS * total, lambda _: _LABEL_BYTES)
         self._values = Recent[int](_VALUES * total)  # (name, value) -> the feature's code
-        self._n_values = 0
         self._closed = alphabet is not None
         self._labels.require_room(sum(self._labels.cost(y, y) for y in self._codes), alphabet)
         self._labels.refill(list(self._codes), self._codes, "the alphabet")
@@ -87,7 +102,7 @@ class SNMLClassifier(Estimator, base.Classifier):
         # Memoryviews are the quickest way to read and write single numbers.
         self._pool, self._features, self._proba = pool, pool.features.data, pool.proba.data
 
-    def _load(self, x: Features) -> tuple[list[Any], list[Any]]:
+    def _set_features(self, x: Features) -> tuple[list[Any], list[Any]]:
         """Give the kernel the features of `x` that are known. Returns those, and the others."""
         if len(x) > MAX_FEATURES:
             raise ValueError(f"x has {len(x):,} features, and the most is {MAX_FEATURES:,}")
@@ -108,7 +123,7 @@ class SNMLClassifier(Estimator, base.Classifier):
 
     def _predict(self, x: Features) -> float:
         """Fill `_proba`, and return the probability of a new label."""
-        novelty: float = STEP.call(self._pool, len(x), len(self._load(x)[0]), 0, PREDICT)
+        novelty: float = STEP.call(self._pool, len(x), len(self._set_features(x)[0]), 0, PREDICT)
         return 0.0 if self._closed else novelty
 
     def _check_label(self, y: Any) -> None:
@@ -119,31 +134,37 @@ class SNMLClassifier(Estimator, base.Classifier):
             self._labels.require_room(self._labels.cost(y, y), y)
 
     def learn_one(self, x: Features, y: Any) -> None:
+        """Count the label `y` under the features `x`."""
         with self._lock:
             self._check_label(y)
-            known, unknown = self._load(x)
-            values = self._values
+            known, unknown = self._set_features(x)
+            values, n_features = self._values, len(known) + len(unknown)
             if unknown:
                 values.require_room(sum(values.cost(f, 0) for f in known + unknown), x)
             for feature in known:
                 values.entries.move_to_end(feature)
-            if unknown:
-                self._admit_values(unknown, len(known))
-            if y in self._codes:
-                job = LEARN
+            if not (is_new := y not in self._codes):
                 self._labels.entries.move_to_end(y)
-            else:
-                job = LEARN_NEW
-                self._admit_label(y)
-            n_features = len(known) + len(unknown)
-            while STEP.call(self._pool, n_features, n_features, self._codes[y], job) < 0:
-                self._make_room(0, n_features)
+                if not unknown and self._learn(n_features, y, LEARN):
+                    return
+            # Anything more than the one compiled step takes several, which must all be made.
+            with deferred_interrupts():
+                self._admit_values(unknown, len(known))
+                if is_new:
+                    self._admit_label(y)
+                while not self._learn(n_features, y, LEARN_NEW if is_new else LEARN):
+                    self._make_room(0, n_features)
+
+    def _learn(self, n_features: int, y: Symbol, job: int) -> bool:
+        """Run the kernel. It changes nothing, and this is False, if its tables must grow first."""
+        return bool(STEP.call(self._pool, n_features, n_features, self._codes[y], job) >= 0)
 
     def _admit_values(self, features: list[Any], start: int) -> None:
         named = [(_digest(name), name, value) for name, value in features]
+        n_values = self._pool.head["n_values"].data
         for place, (digest, name, value) in enumerate(sorted(named, key=lambda f: f[0]), start):
-            self._n_values += 1
-            code = (digest & _NAME_MASK) << NAME_SHIFT | self._n_values & _SERIAL_MASK
+            n_values[0] += 1
+            code = (digest & _NAME_MASK) << NAME_SHIFT | n_values[0] & _SERIAL_MASK
             self._values.put((name, value), code)
             self._features[place] = code
 
@@ -180,6 +201,7 @@ class SNMLClassifier(Estimator, base.Classifier):
 
     @property
     def nbytes(self) -> int:
+        """The memory held, in bytes."""
         with self._lock:
             pool = self._pool
             held = arrays.nbytes(pool) + self._labels.nbytes + self._values.nbytes
@@ -191,6 +213,7 @@ class SNMLClassifier(Estimator, base.Classifier):
 
     @property
     def n_learnt(self) -> int:
+        """How many events the model has learnt."""
         return int(self._pool.head["clock"][0])
 
     def _export(self) -> State:
@@ -198,9 +221,7 @@ class SNMLClassifier(Estimator, base.Classifier):
             pool = self._pool
             return {
                 "parameters": dict(self._parameters),
-                "n_learnt": self.n_learnt,
-                "n_new": int(pool.head["n_new"][0]),
-                "n_values": self._n_values,
+                "head": exported(pool.head),
                 "labels": list(self._codes),
                 "codes": [*self._codes.values(), *self._free_codes],
                 "born": pool.born[: pool.head["n_labels"][0]].copy(),
@@ -213,7 +234,8 @@ class SNMLClassifier(Estimator, base.Classifier):
 
     def _restore(self, state: State) -> None:
         self._start_from(state)
-        clock = checked_int(state["n_learnt"], "n_learnt")
+        head = fill(self._pool.head, state["head"])[0]
+        clock = int(head.clock)
         labels, codes = state["labels"], [checked_int(code, "a code") for code in state["codes"]]
         require(sorted(codes) == list(range(len(codes))), "the labels' codes")
         born = checked_array(
@@ -228,13 +250,10 @@ class SNMLClassifier(Estimator, base.Classifier):
         require(self._labels.entries.keys() == self._codes.keys(), "the list of labels")
         value_codes = checked_array(state["value_codes"], "a value's code", np.int64, (None,), 0)
         self._values.refill(state["values"], value_codes.tolist(), "the list of values")
-        self._n_values = checked_int(state["n_values"], "n_values")
 
         # Each label was new once, unless the alphabet is closed.
-        least = 0 if self._closed else len(codes)
-        n_new = checked_int(state["n_new"], "n_new", least, clock)
-        pool = self._pool
-        pool.head["clock"], pool.head["n_new"], pool.head["n_labels"] = clock, n_new, len(codes)
+        require((0 if self._closed else len(codes)) <= head.n_new <= clock, "n_new")
+        pool, head.n_labels = self._pool, len(codes)
         self._pool = pool._replace(
             counts=tables.restored(pool.counts, state["counts"], ["pages", "correction"]),
             exponents=tables.restored(pool.exponents, state["exponents"], ["value"]),
@@ -244,11 +263,12 @@ class SNMLClassifier(Estimator, base.Classifier):
 
 
 def _digest(name: Any) -> int:
-    """The same in every process, and for all the one-hot names `field=value` of one field."""
-    return zlib.crc32(ascii(name).partition("=")[0].encode())
+    """A hash of a feature's name, shared by all the one-hot names `field=value` of one field."""
+    return zlib.crc32(spelling(name).partition("=")[0].encode("ascii", "backslashreplace"))
 
 
 def _checked(name: Any, value: Any) -> tuple[Any, Any]:
+    """A feature with a hashable value, and with None for any missing one."""
     if type(value) in (str, int):
         return name, value
     try:

@@ -5,9 +5,10 @@ from typing import Any
 from river import base
 
 from streamoom._core.estimator import Estimator, Features, max_bytes
+from streamoom._core.interrupts import deferred_interrupts
 from streamoom._core.lru import Recent
 from streamoom._core.parameters import flag, whole_number
-from streamoom._core.symbols import Symbol, check_key, check_symbol, footprint, key_of
+from streamoom._core.symbols import Symbol, check_key, check_symbol, footprint, key_of, spelling
 from streamoom._storage.state import State, checked_int, require
 
 MAX_ORDER = 1_000
@@ -18,7 +19,8 @@ Lags = tuple[Symbol, ...]  # the latest first
 class History(Estimator, base.Transformer):
     """Replaces `x` by the last targets of its sequence: `lag1` is the latest.
 
-    A lag from before the start of the sequence is None.
+    A lag from before the start of the sequence is None. Equal symbols, such as `1`, `1.0` and
+    `np.int64(1)`, give the same features.
 
     Parameters
     ----------
@@ -76,32 +78,50 @@ class History(Estimator, base.Transformer):
         return key
 
     def transform_one(self, x: Features) -> Features:
+        """The lags of this sequence, and no other field of `x`."""
         key = self._key(x)
         with self._lock:
             lags = zip(self._names, self._open.entries.get(key, self._start), strict=True)
-        return {f"{name}={lag!r}": 1 for name, lag in lags} if self._one_hot else dict(lags)
+        return {f"{name}={spelling(lag)}": 1 for name, lag in lags} if self._one_hot else dict(lags)
 
     def learn_one(self, x: Features, y: Any) -> None:
+        """Add `y` to its sequence."""
         key = self._key(x)
         check_symbol(y)
+        if y in self._ends:
+            self.end_sequence(x)
+            return
         with self._lock:
-            if y in self._ends:
-                self._open.discard(key)
-            else:
-                self._open.put(key, (y, *self._open.entries.get(key, self._start))[:-1])
+            lags = (y, *self._open.entries.get(key, self._start))[:-1]
+            try:
+                self._open.put(key, lags)
+            except BaseException:  # deferring interrupts would double the time of each call
+                if self._open.cost(key, lags) <= self._open.budget:
+                    self._put_again(key, lags)
+                raise
+
+    def _put_again(self, key: Symbol, lags: Lags) -> None:
+        """Finish a `put` that was interrupted, and count the memory afresh."""
+        with deferred_interrupts():
+            torn, self._open = self._open, Recent[Lags](self._open.budget, footprint)
+            self._open.refill(list(torn.entries), torn.entries.values(), "the list of keys")
+            self._open.n_dropped = torn.n_dropped
+            self._open.put(key, lags)
 
     def end_sequence(self, x: Features) -> None:
-        """Drop this history."""
+        """Drop this sequence's history."""
         key = self._key(x)
-        with self._lock:
+        with self._lock, deferred_interrupts():
             self._open.discard(key)
 
     @property
     def nbytes(self) -> int:
+        """The memory held, in bytes."""
         return self._open.nbytes
 
     @property
     def n_open_keys(self) -> int:
+        """How many sequences have a history."""
         return len(self._open.entries)
 
     @property

@@ -125,14 +125,11 @@ def test_a_trained_model_needs_no_warm_up_and_a_wide_alphabet_a_long_one():
 @pytest.mark.parametrize(
     ("wrap", "level"), [(anomaly.ThresholdFilter, 2), (anomaly.QuantileFilter, 0.99)]
 )
-def test_a_cold_start_under_rivers_filters_raises_no_alarm(wrap, level, protect, request):
-    if wrap is anomaly.ThresholdFilter and not protect:
-        request.getfixturevalue("mended_river")
+def test_a_cold_start_under_rivers_filters_raises_no_alarm(wrap, level, protect):
     guard = wrap(so.SurpriseDetector(so.Predictor()), level, protect)
     assert alarms(guard, [*CYCLE[:700], "x"]) == [700]
 
 
-@pytest.mark.usefixtures("mended_river")
 def test_an_unprotected_filter_recovers_from_a_lasting_change():
     guard = anomaly.ThresholdFilter(so.SurpriseDetector(so.Predictor()), 6, False)
     assert len(CYCLE) <= alarms(guard, CYCLE + CYCLE[::-1])[-1] < len(CYCLE) + 100

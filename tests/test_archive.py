@@ -101,6 +101,45 @@ def test_saving_keeps_a_files_privacy_and_its_links(tmp_path):
     assert len(so.load(tmp_path / "real")) == 0
 
 
+@pytest.mark.parametrize("umask", [0, 0o077])
+def test_a_new_file_is_private_and_a_replacement_keeps_the_mode(tmp_path, umask):
+    path, previous = tmp_path / "model", os.umask(umask)
+    try:
+        so.save(so.SuffixTree(), path)
+        assert path.stat().st_mode & 0o777 == 0o600
+        path.chmod(0o664)
+        so.save(so.SuffixTree(), path)
+        assert path.stat().st_mode & 0o777 == 0o664
+    finally:
+        os.umask(previous)
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root may give a file away")
+def test_a_replacement_keeps_the_owner_or_else_opens_to_no_other_group(tmp_path, monkeypatch):
+    def refuse(*_):
+        raise PermissionError
+
+    def access_after_saving():
+        so.save(so.SuffixTree(), path)
+        return path.stat().st_uid, path.stat().st_gid, path.stat().st_mode & 0o777
+
+    (path := tmp_path / "model").touch(0o640)
+    os.chown(path, 1234, 5678)
+    assert access_after_saving() == (1234, 5678, 0o640)
+    monkeypatch.setattr(os, "fchown", refuse)
+    assert access_after_saving() == (0, os.getegid(), 0o600)
+
+
+def test_a_model_that_would_not_load_replaces_nothing(tmp_path):
+    model = so.SNMLClassifier()
+    model.learn_one({}, "a")
+    so.save(model, tmp_path / "model")
+    model._codes["half learnt"] = 1
+    with pytest.raises(ValueError, match="left as it is"):
+        so.save(model, tmp_path / "model")
+    assert (so.load(tmp_path / "model").n_learnt, os.listdir(tmp_path)) == (1, ["model"])
+
+
 def test_foreign_and_newer_files_are_told_apart(monkeypatch):
     with pytest.raises(so.LoadError, match="not a model"):
         archive.loads(pickle.dumps(so.Predictor()))

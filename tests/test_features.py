@@ -1,6 +1,13 @@
 import math
 import pickle
+from collections import namedtuple
+from datetime import UTC, datetime, timedelta, timezone
+from decimal import Decimal
+from fractions import Fraction
+from http import HTTPMethod, HTTPStatus
 
+import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -28,6 +35,36 @@ def test_one_hot_names_tell_a_number_from_its_text():
     assert history.transform_one({}) == {"lag1='7'": 1, "lag2=7": 1, "lag3=None": 1}
     history.end_sequence({})
     assert history.transform_one({}) == so.History(3).transform_one({})
+
+
+def test_symbols_give_the_same_features_exactly_when_they_are_equal():
+    def feature(symbol):
+        history = so.History(1)
+        history.learn_one({}, symbol)
+        return next(iter(history.transform_one({})))
+
+    groups = [
+        [1, 1.0, True, np.True_, np.int64(1), np.float32(1), Decimal(1), 1 + 0j],
+        [0, -0.0, False],
+        [0.5, np.float32(0.5), Fraction(1, 2)],
+        [0.1, np.float64(0.1)],
+        [np.float32(0.1), float(np.float32(0.1))],
+        [math.inf, np.float64("inf")],
+        [200, HTTPStatus.OK],
+        ["GET", np.str_("GET"), HTTPMethod.GET],
+        [b"GET", np.bytes_(b"GET")],
+        [(1, "a"), (np.int8(1), np.str_("a")), namedtuple("Pair", "n s")(1.0, "a")],
+        [(1,)],
+        [frozenset([0, 8]), frozenset([8.0, 0])],
+        [datetime(2027, 1, 2), pd.Timestamp("2027-01-02"), np.datetime64("2027-01-02", "ns")],
+        [
+            datetime(2027, 1, 2, tzinfo=UTC),
+            datetime(2027, 1, 2, 1, tzinfo=timezone(timedelta(0, 3600))),
+        ],
+    ]
+    features = [set(map(feature, group)) for group in groups]
+    assert [each for each in features if len(each) > 1] == []
+    assert len(set.union(*features)) == len(groups)
 
 
 def test_the_idlest_keys_are_dropped_at_the_bound():

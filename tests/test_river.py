@@ -12,6 +12,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from river import (
+    bandit,
     checks,
     compose,
     datasets,
@@ -56,9 +57,7 @@ def accuracy(model, events=STREAM, **options):
         lambda: so.SurpriseDetector(so.SNLSForecaster()),
     ],
 )
-def test_rivers_checks_pass_offline(make, monkeypatch, request):
-    if make is so.History:
-        request.getfixturevalue("mended_river")
+def test_rivers_checks_pass_offline(make, monkeypatch):
     monkeypatch.setattr(datasets, "CreditCard", Readings)
     checks.check_estimator(make())
 
@@ -99,6 +98,39 @@ def test_model_selection_finds_the_order():
     selector = model_selection.SuccessiveHalvingClassifier(orders, so.metrics.Codelength(), 900)
     accuracy(selector)
     assert selector.best_model.order == 2
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_bandit_finds_the_better_arm_though_it_has_seen_few_symbols(seed):
+    rng = random.Random(seed)
+    groups = [rng.randrange(40) for _ in range(6_000)]
+    events = [({"exact": k, "rough": k // 3}, k) for k in groups]
+    arms = [compose.Select(field) | so.SNMLClassifier() for field in ("rough", "exact")]
+    policy = bandit.EpsilonGreedy(0.1, seed=seed)
+    selector = model_selection.BanditClassifier(arms, so.metrics.Codelength(), policy)
+    for x, y in events:
+        selector.learn_one(x, y)
+    assert selector.best_model is selector[1]
+
+
+@pytest.mark.parametrize(
+    "join",
+    [
+        lambda history: history + compose.Discard("case"),
+        lambda history: compose.Discard("case") + history,
+        lambda history: compose.Discard("case") + compose.Discard("case") + history,
+        lambda history: (compose.Select("case") | history) + compose.Discard("case"),
+    ],
+)
+def test_the_first_union_holds_the_users_own_history(join):
+    history = so.History(1, key="case")
+    first, second = join(history), join(history)
+    others = [second, first.clone(), first.clone(include_attributes=True)]
+    first.learn_one({"case": 1}, "open")
+    assert archive.loads(archive.dumps(history)).transform_one({"case": 1}) == {"lag1='open'": 1}
+    assert [other.transform_one({"case": 1}) for other in others] == [{"lag1=None": 1}] * 3
+    history.end_sequence({"case": 1})
+    assert first.transform_one({"case": 1}) == {"lag1=None": 1}
 
 
 def test_late_labels_work_with_the_context_in_x():

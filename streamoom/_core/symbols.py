@@ -2,11 +2,15 @@
 
 import reprlib
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence, Set
+from contextlib import suppress
+from datetime import UTC, datetime
 from itertools import islice
+from numbers import Number
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from streamoom._core.interrupts import deferred_interrupts
 from streamoom._native.jit import Codes, kernel
 
 Symbol: TypeAlias = Hashable
@@ -30,6 +34,7 @@ class Chunk(NamedTuple):
 
 
 def check_symbol(symbol: Any, role: str = "a symbol") -> None:
+    """Refuse what is unhashable or a missing value. `role` names it in the error."""
     if type(symbol) in (str, int):
         return
     try:
@@ -53,7 +58,7 @@ def closed_alphabet(alphabet: Any) -> dict[Symbol, int]:
     """The position of each symbol of an `alphabet` parameter."""
     if not isinstance(alphabet, Sequence | np.ndarray):
         raise TypeError(
-            f"alphabet must be a list, tuple, range or str, not {brief(alphabet)}: a set has no "
+            f"alphabet must be a sequence, such as a list, not {brief(alphabet)}: a set has no "
             "order and an iterator cannot be read twice, so pass sorted(...) or list(...)"
         )
     if not 0 < len(alphabet) <= MAX_ALPHABET:
@@ -75,6 +80,7 @@ def outside_alphabet(symbol: Symbol) -> ValueError:
 
 
 def check_key(key: Any) -> None:
+    """Refuse what is no symbol, or is a number with a fraction."""
     check_symbol(key, "a key")
     if isinstance(key, _FLOATS) and not key.is_integer():
         raise ValueError(
@@ -84,6 +90,7 @@ def check_key(key: Any) -> None:
 
 
 def key_of(x: Mapping[Any, Any], field: Any) -> Any:
+    """The key in `x`, or an error that says why it may be missing."""
     try:
         return x[field]
     except (KeyError, TypeError):
@@ -102,6 +109,38 @@ def footprint(symbol: Any) -> int:
         return 56 + sum(16 + footprint(item) for item in symbol)
     # Not by type: 1, 1.0 and numpy's 1 are one symbol.
     return 64 + (symbol.bit_length() // 1024 * 140 if isinstance(symbol, int) else 0)
+
+
+def spelling(symbol: Any) -> str:
+    """Like `repr`, but the same for equal symbols, such as 1, 1.0, True and numpy's 1."""
+    if type(symbol) in (str, int) or symbol is None:
+        return repr(symbol)
+    if isinstance(symbol, tuple):
+        return f"({', '.join(map(spelling, symbol))}{',' * (len(symbol) == 1)})"
+    if isinstance(symbol, frozenset):
+        return f"frozenset({{{', '.join(sorted(map(spelling, symbol)))}}})"
+    for kind in str, bytes:
+        if isinstance(symbol, kind):
+            return kind.__repr__(symbol)
+    return repr(_simplest_equal(symbol))
+
+
+def _simplest_equal(value: Any) -> Any:
+    """The value in the first of Python's own types that holds it exactly, if any does."""
+    with suppress(ArithmeticError, TypeError, ValueError):
+        if isinstance(value, np.datetime64):
+            moment = value.astype("datetime64[us]")
+            return moment.item() if moment == value else value
+        if isinstance(value, datetime):
+            utc = value.astimezone(UTC) if value.tzinfo else value
+            candidates: list[Any] = [datetime.combine(utc.date(), utc.timetz())]
+        elif isinstance(value, np.bool_ | Number) and not isinstance(value, np.timedelta64):
+            real: Any = getattr(value, "real", value)
+            candidates = [int(real), float(real)] if abs(real) < np.inf else [float(real)]
+        else:
+            return value
+        return next((plain for plain in candidates if plain == value), value)
+    return value
 
 
 def chunks(symbols: Iterable[Any], role: str = "a symbol", size: int = CHUNK) -> Iterator[Chunk]:
@@ -133,8 +172,10 @@ def encode(symbols: Iterable[Any], codes: dict[Symbol, int], known: list[Symbol]
                 new[symbol] = len(codes) + len(new)
         table = [codes[symbol] if symbol in codes else new[symbol] for symbol in distinct]
         encoded.append(np.array(table, np.int32).take(indices))
-    known.extend(new)
-    codes.update(new)
+    if new:
+        with deferred_interrupts():
+            known.extend(new)
+            codes.update(new)
     return np.concatenate(encoded)
 
 
@@ -165,7 +206,7 @@ def _factorize(piece: Any, role: str) -> Chunk:
 
 
 def _factorize_integers(values: Any) -> Chunk | None:
-    """By a table with a place for every value, where that is small enough."""
+    """Factorize integers through a table with a place for each value, or None if it is large."""
     if values.dtype.kind not in "iu":
         return None
     least, most = int(values.min()), int(values.max())

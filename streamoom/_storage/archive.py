@@ -5,9 +5,11 @@ import json
 import math
 import os
 import secrets
+import stat
 import struct
 import zlib
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from reprlib import repr as brief
 from typing import Any, BinaryIO
@@ -36,7 +38,11 @@ _ARRAY_TYPES = {"|b1", "|i1", "|u1", "<i2", "<u2", "<i4", "<u4", "<i8", "<u8", "
 def save(model: Persistent, path: str | os.PathLike[str]) -> None:
     """Write a model to a file. If that fails or is cut short, a previous file stays whole.
 
-    The file contains the model's recent input.
+    The file contains the model's recent input, so a new one is private to its owner. One that
+    replaces another keeps that one's mode and, where allowed, its owner and group.
+
+    The file is loaded once before it takes its name. If `load` would refuse it, nothing is
+    replaced, and `save` raises `ValueError`.
 
     >>> import pathlib, tempfile
     >>> import streamoom as so
@@ -57,18 +63,37 @@ def save_with_note(model: Persistent, note: Any, path: str | os.PathLike[str]) -
     if target.exists() and not target.is_file():
         raise OSError(f"cannot save to {os.fspath(path)!r}: it is not a regular file")
     draft = target.with_name(f".streamoom-{secrets.token_hex(8)}.tmp")
-    # A file that was kept private stays so.
-    mode = target.stat().st_mode & 0o777 if target.exists() else 0o666
     try:
-        with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+        with open(draft, "xb+", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
             file.writelines(pieces)
+            del pieces  # makes room for the trial copy
             file.flush()
+            file.seek(0)
+            _read(file)
+            if target.exists() and os.name == "posix":
+                _copy_access(target.stat(), file.fileno())
             os.fsync(file.fileno())
         draft.replace(target)
+    except LoadError as error:
+        raise ValueError(
+            f"{os.fspath(path)!r} was left as it is, since the model would not load again: {error}"
+        ) from error
     except OSError as error:
         raise OSError(error.errno, error.strerror, os.fspath(path)) from None
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _copy_access(previous: os.stat_result, descriptor: int) -> None:
+    """Give a file the owner, the group and the mode of the one that it replaces, where allowed."""
+    for owner, group in (previous.st_uid, -1), (-1, previous.st_gid):
+        with suppress(OSError):
+            os.fchown(descriptor, owner, group)
+    mode = previous.st_mode & 0o777
+    if os.fstat(descriptor).st_gid != previous.st_gid:
+        mode &= ~stat.S_IRWXG | (mode & stat.S_IRWXO) << 3  # another group gets what all others do
+    with suppress(OSError):  # some file systems have no modes
+        os.fchmod(descriptor, mode)
 
 
 def load(path: str | os.PathLike[str]) -> Any:
@@ -88,6 +113,7 @@ def dumps(model: Persistent) -> bytes:
 
 
 def loads(contents: bytes) -> Any:
+    """The model in what `dumps` gave."""
     return _read(io.BytesIO(contents))[0]
 
 

@@ -44,6 +44,8 @@ def encode(value: Any, arrays: list[NDArray[Any]]) -> Any:
         return {"numpy": [np.array(value).dtype.str, np.array(value).tobytes().hex()]}
     if isinstance(value, Persistent) and _model_class(kind.__name__) is kind:
         return {"model": [kind.__name__, encode(value.__getstate__(), arrays)]}
+    if isinstance(value, Persistent):
+        raise TypeError(f"cannot save a {kind.__name__}: a file names no subclass, so use pickle")
     raise TypeError(
         f"cannot save {brief(value)}, of type {kind.__name__}: symbols and keys must be str, "
         "bytes, int, float, bool, numpy scalars or tuples of these; pickle takes any other"

@@ -31,12 +31,30 @@ class Persistent:
         raise NotImplementedError
 
     def __getstate__(self) -> State:
-        return {"format": FORMAT_VERSION, **self._export()}
+        state = {"format": FORMAT_VERSION, **self._export()}
+        if type(self) is not library_class(self):
+            state["subclass"] = self._attributes_of_subclass(state)
+        return state
 
     def __setstate__(self, state: State) -> None:
         with reporting_damage():
             require_readable(state["format"])
             self._restore(upgraded(type(self), state))
+            if type(self) is not library_class(self):
+                vars(self).update(state.get("subclass", {}))
+
+    def _attributes_of_subclass(self, state: State) -> State:
+        """The public attributes, and the private ones that restoring the state does not set."""
+        twin = type(self).__new__(type(self))
+        twin._restore(state)
+        restorable = {name for name in vars(twin) if name.startswith("_")}
+        restorable.update(dir(library_class(self)))  # cached properties
+        return {name: value for name, value in vars(self).items() if name not in restorable}
+
+
+def library_class(model: Persistent) -> type[Any]:
+    """The model's class or, for a user's subclass, the one of streamoom's that it extends."""
+    return next(kind for kind in type(model).__mro__ if kind.__module__.startswith("streamoom."))
 
 
 @contextmanager

@@ -4,6 +4,9 @@ A context is a subset of the features, with their values. It gives each label th
 sequential rule gives to the label's count there. A label's probability is proportional to the
 product of those weights, each raised to an exponent, and of a correction that follows drift.
 AdaGrad learns both from the codelength. Contexts with the same feature names share an exponent.
+
+This is logarithmic opinion pooling: the many-label form of the logistic mixing that context-mixing
+compressors such as PAQ use.
 """
 
 import math
@@ -13,6 +16,7 @@ import numpy as np
 
 from streamoom._native.arrays import enlarged
 from streamoom._native.jit import Entry, Floats, Integers, Record, Records, inline, kernel, record
+from streamoom._storage.fields import SIGNED, UNLIMITED, saved
 from streamoom.context import table as tables
 from streamoom.context.rules import RULES, gain, novelty
 from streamoom.context.table import MISSING, Table, enter, find, has_room, mix, tick, vacate
@@ -34,18 +38,29 @@ _SHARED_RATE, _GRADED_RATE, _EXPONENT_DAMPING = 0.4, 0.2, 4.0
 _CORRECTION_RATE, _CORRECTION_DAMPING = 0.85, 10.0
 _GRADE_STEPS = (2, 4, 16, 64)  # the counts from which a context's evidence is of the next grade
 
-HEAD = record(rule=np.int64, clock=np.int64, n_new=np.int64, n_labels=np.int64)
-_COUNTS = record(
-    key=np.int64,
-    written=np.int64,  # a label born after this has no count here: its place holds another's
-    pages=np.int64,  # in a context's first row: a bit for each row that it has, modulo 64
-    tally=(np.int32, _PAGE),
-    evidence=(np.float32, _PAGE),  # the logarithm of the rule's weight
-    correction=(np.float32, _PAGE),
-    squares=(np.float32, _PAGE),
-    used=np.uint16,
+HEAD = record(
+    rule=np.int64,
+    clock=saved(np.int64),  # how many events have been learnt
+    n_new=saved(np.int64),  # how many of them had a new label
+    n_values=saved(np.int64),  # the serial number of the latest feature value
+    n_labels=np.int64,
 )
-_EXPONENT = record(key=np.int64, value=np.float64, squares=np.float64, used=np.uint16)
+_COUNTS = record(
+    key=saved(np.int64, *UNLIMITED),
+    written=saved(np.int64),  # a label born after this has no count here: its place holds another's
+    pages=saved(np.int64, *UNLIMITED),  # in a context's first row: a bit for each row, modulo 64
+    tally=saved(np.int32, shape=(_PAGE,)),
+    evidence=saved(np.float32, shape=(_PAGE,)),  # the logarithm of the rule's weight
+    correction=saved(np.float32, *SIGNED, shape=(_PAGE,)),
+    squares=saved(np.float32, shape=(_PAGE,)),  # AdaGrad's sum of squared gradients
+    used=saved(np.uint16),
+)
+_EXPONENT = record(
+    key=saved(np.int64, *UNLIMITED),
+    value=saved(np.float64, *SIGNED),
+    squares=saved(np.float64),
+    used=saved(np.uint16),
+)
 _CONTEXT = record(
     key=np.int64,
     names=np.int64,  # the key of the shared part of its exponent
@@ -108,12 +123,13 @@ def _combinations(n_features: int) -> tuple[int, int, float]:
 
 @inline
 def _share(size: int) -> float:
-    """Of the correction: larger contexts are rarer, and theirs would mostly fit noise."""
+    """A context's share of the correction's rate. A large, rare context would mostly fit noise."""
     return 1.0 / (1 << size)
 
 
 @inline
 def _list_contexts(pool: Pool, n_known: int, largest: int) -> int:
+    """Put each subset of the known features, up to that size, in `contexts`. Returns how many."""
     features, contexts = pool.features, pool.contexts
     for k in range(1, n_known):  # so that the order of x changes nothing
         while k > 0 and features[k - 1] > features[k]:
@@ -133,7 +149,7 @@ def _list_contexts(pool: Pool, n_known: int, largest: int) -> int:
 
 @inline
 def _find_rows(pool: Pool, context: Record) -> int:
-    """Fill `found`, and return how many of its places count."""
+    """Put the context's rows in `found`, and return how many pages it may have."""
     first = pool.found[0] = find(pool.counts, mix(context.key, 0))
     if first == MISSING:
         return 0
@@ -146,6 +162,7 @@ def _find_rows(pool: Pool, context: Record) -> int:
 
 @inline
 def _counted(pool: Pool, label: int) -> bool:
+    """Whether the context in `found` has a count of this label."""
     row = pool.found[label // _PAGE]
     if row == MISSING or pool.counts.rows[row].tally[label % _PAGE] == 0:
         return False
@@ -160,6 +177,7 @@ def _exponent(pool: Pool, key: int) -> float:
 
 @inline
 def _predict(pool: Pool, n_contexts: int, first_exponent: float, adaptive: bool) -> None:
+    """Fill `proba` with the softmax of the contexts' weighted evidence."""
     rows, logits, n_labels = pool.counts.rows, pool.proba, pool.head[0].n_labels
     for label in range(n_labels):
         logits[label] = 0.0 if pool.born[label] != FREE else -np.inf
@@ -207,7 +225,8 @@ def _claim(table: Table, key: int, clock: int) -> tuple[int, bool]:
 
 
 @inline
-def _climb(pool: Pool, key: int, slope: float, rate: float) -> None:
+def _ascend_gradient(pool: Pool, key: int, slope: float, rate: float) -> None:
+    """One AdaGrad step for the exponent with that key."""
     index, is_new = _claim(pool.exponents, key, pool.head[0].clock)
     row = pool.exponents.rows[index]
     if is_new:
@@ -218,6 +237,7 @@ def _climb(pool: Pool, key: int, slope: float, rate: float) -> None:
 
 @inline
 def _adapt(pool: Pool, context: Record, true_label: int, scale: float, shares: float) -> None:
+    """Move a context's corrections and exponents towards the true label."""
     slope, rate = 0.0, _CORRECTION_RATE * _share(context.size) / shares
     for label in range(_PAGE * _find_rows(pool, context)):
         if _counted(pool, label):
@@ -228,12 +248,12 @@ def _adapt(pool: Pool, context: Record, true_label: int, scale: float, shares: f
             damping = math.sqrt(_CORRECTION_DAMPING + row.squares[place])
             row.correction[place] += rate * error / damping
     if slope != 0:
-        _climb(pool, context.names, slope, _SHARED_RATE * scale)
-        _climb(pool, context.graded, slope, _GRADED_RATE * scale)
+        _ascend_gradient(pool, context.names, slope, _SHARED_RATE * scale)
+        _ascend_gradient(pool, context.graded, slope, _GRADED_RATE * scale)
 
 
 @inline
-def _page(pool: Pool, context: Record, page: int) -> int:
+def _writable_row(pool: Pool, context: Record, page: int) -> int:
     """A row to write in, cleared of what its earlier owners and forgotten labels left."""
     clock = pool.head[0].clock
     index, is_new = _claim(pool.counts, mix(context.key, page), clock)
@@ -251,10 +271,10 @@ def _page(pool: Pool, context: Record, page: int) -> int:
 @inline
 def _count(pool: Pool, context: Record, label: int) -> None:
     page, place = label // _PAGE, label % _PAGE
-    row = pool.counts.rows[_page(pool, context, 0)]
+    row = pool.counts.rows[_writable_row(pool, context, 0)]
     if page > 0:
         row.pages |= 1 << (page & 63)
-        row = pool.counts.rows[_page(pool, context, page)]
+        row = pool.counts.rows[_writable_row(pool, context, page)]
     row.tally[place] = min(row.tally[place] + 1, _MOST_TALLY)
     row.evidence[place] = math.log1p(gain(pool.head[0].rule, int(row.tally[place])))
 

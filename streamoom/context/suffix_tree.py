@@ -24,6 +24,8 @@ class SuffixTree(Persistent):
     Appending takes amortised constant time. `word in tree` takes time in proportion to the
     word; the other queries also to its number of occurrences. A word is any sequence of symbols.
 
+    Examples
+    --------
     >>> import streamoom as so
     >>> tree = so.SuffixTree()
     >>> tree.extend("abracadabra")
@@ -33,13 +35,17 @@ class SuffixTree(Persistent):
     {'b': 2, 'c': 1, 'd': 1}
     >>> tree.longest_repeated_suffix()
     ('a', 'b', 'r', 'a')
+
+    References
+    ----------
+    E. Ukkonen, "On-line construction of suffix trees", Algorithmica 14, 1995.
     """
 
     def __init__(self) -> None:
         self._codes: dict[Symbol, int] = {}
         self._symbols: list[Symbol] = []
         self._tree = ukkonen.new_tree()
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
 
     def __len__(self) -> int:
         return int(self._tree.progress["length"][0])
@@ -50,6 +56,7 @@ class SuffixTree(Persistent):
         return arrays.nbytes(self._tree) + sys.getsizeof(self._codes) + sys.getsizeof(self._symbols)
 
     def append(self, symbol: Symbol) -> None:
+        """Add one symbol to the sequence."""
         with self._lock:
             try:
                 code = self._codes[symbol]
@@ -61,6 +68,7 @@ class SuffixTree(Persistent):
         self.extend((symbol,))
 
     def extend(self, symbols: Iterable[Any]) -> None:
+        """Add symbols to the sequence. After Ctrl-C, `len` says how far it got."""
         with self._lock:
             text = encode(symbols, self._codes, self._symbols)
             if len(self) + len(text) > ukkonen.MAX_LENGTH:

@@ -1,12 +1,11 @@
 """Checks on the matrices that users build an OOM from."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from streamoom._core.symbols import Symbol, brief, check_symbol
+from streamoom._core.symbols import Symbol, brief, closed_alphabet
 from streamoom._native.jit import Floats
 from streamoom.oom.estimate import LARGEST_ENTRY
 
@@ -86,21 +85,10 @@ def transformation(rho: ArrayLike, dim: int) -> Floats:
 
 
 def alphabet(symbols: Any, size: int | None = None) -> tuple[Symbol, ...]:
-    """By default, the numbers below `size`."""
+    """A checked alphabet, of `size` symbols if that is given. By default, the numbers below it."""
     if symbols is None:
         return tuple(range(size or 0))
-    if isinstance(symbols, np.ndarray) and symbols.ndim == 1:
-        symbols = symbols.tolist()
-    if not isinstance(symbols, Sequence):
-        raise TypeError(f"alphabet must be a sequence, such as a list, not {brief(symbols)}")
-    if size is not None and len(symbols) != size:
-        raise ValueError(f"{size} operators need {size} symbols, not {len(symbols):,}")
-    if len(symbols) > MAX_ENTRIES:
-        raise ValueError(f"an alphabet of {len(symbols):,} symbols is too large")
-    seen = set()
-    for symbol in symbols:
-        check_symbol(symbol)
-        if symbol in seen:
-            raise ValueError(f"the alphabet holds {brief(symbol)} twice")
-        seen.add(symbol)
-    return tuple(symbols)
+    listed = tuple(closed_alphabet(symbols))
+    if size is not None and len(listed) != size:
+        raise ValueError(f"{size} operators need {size} symbols, not {len(listed):,}")
+    return listed

@@ -7,6 +7,7 @@ nothing, since the model checks the result as it does any state.
 from collections.abc import Callable
 from typing import Any
 
+from streamoom._storage.upgrades.classifier import upgraded_classifier
 from streamoom._storage.upgrades.oom import upgraded_oom
 from streamoom._storage.upgrades.reestimator import with_upgraded_reestimator
 from streamoom._storage.upgrades.snls import upgraded_forecaster, upgraded_regressor
@@ -21,6 +22,7 @@ _CONVERTERS: dict[tuple[str, int], Converter] = {
     ("SymbolPredictor", 1): with_upgraded_reestimator,
     ("SNLSForecaster", 1): upgraded_forecaster,
     ("SNLSRegressor", 1): upgraded_regressor,
+    ("SNMLClassifier", 1): upgraded_classifier,
 }
 
 

@@ -1,0 +1,11 @@
+"""Older states of `SNMLClassifier`."""
+
+from typing import Any
+
+import numpy as np
+
+
+def upgraded_classifier(state: dict[str, Any]) -> dict[str, Any]:
+    """The counters became the fields of one record."""
+    counters = {"clock": state["n_learnt"], "n_new": state["n_new"], "n_values": state["n_values"]}
+    return state | {"head": {name: np.array([n], np.int64) for name, n in counters.items()}}
