@@ -15,8 +15,9 @@ from streamoom.cli.terminal import escaped
 
 class _Commands(click.Group):
     def main(self, *args: Any, **kwargs: Any) -> NoReturn:
-        """Every error is one line."""
+        """Run a command, and report any error in one line."""
         kwargs["standalone_mode"] = False
+        kwargs["windows_expand_args"] = False  # or --end * would become the names of files
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")
         try:
@@ -69,6 +70,7 @@ def main() -> None:
     "--exact", is_flag=True, help="Check every guess, not a sample. Several times slower."
 )
 @options.common
+@options.as_json
 def predict(top: int, exact: bool, as_json: bool, plot: Path | None, **given: Any) -> int:
     """Summarise a stream, with its most surprising events.
 
@@ -92,7 +94,7 @@ def predict(top: int, exact: bool, as_json: bool, plot: Path | None, **given: An
 )
 @click.option("--alarms-only", is_flag=True, help="Write only the events that raise an alarm.")
 @options.common
-def watch(rate: float | None, alarms_only: bool, as_json: bool, **given: Any) -> int:
+def watch(rate: float | None, alarms_only: bool, **given: Any) -> int:
     """Follow a stream, and write a JSON line for each event at once.
 
     It reads standard input, as in: tail -f app.log | streamoom watch
@@ -120,20 +122,22 @@ def watch(rate: float | None, alarms_only: bool, as_json: bool, **given: Any) ->
     show_default=True,
     help="The probability of each interval.",
 )
-@click.option("--season", type=click.IntRange(1), metavar="N", help="A cycle's length, in rows.")
+@click.option("--season", type=click.IntRange(1), metavar="N", help="A cycle's length, in steps.")
 @click.option(
     "--decimal",
     type=click.Choice([".", ","]),
     help="The decimal mark, where the numbers leave it in doubt.",
 )
 @options.common
+@options.as_json
 def forecast(
     horizon: int, level: float, season: int | None, decimal: str | None, as_json: bool, **given: Any
 ) -> int:
     """Forecast a series of numbers, with intervals.
 
-    FILE has one number a line, or a --column of them, the oldest first.
+    FILE has one number a line, or a --column of them. Without dates, the oldest comes first.
     """
     from streamoom.cli import forecasting
 
-    return forecasting.run(options.Settings(**given), horizon, level, season, decimal, as_json)
+    settings = options.Settings(**given, numeric=True)
+    return forecasting.run(settings, horizon, level, season, decimal, as_json)

@@ -1,4 +1,4 @@
-"""`streamoom forecast`."""
+"""`streamoom forecast`: learns a series, and gives its next steps with intervals."""
 
 import json
 import math
@@ -6,18 +6,17 @@ from collections import deque
 from itertools import groupby
 from typing import Any
 
-import click
-
 import streamoom as so
-from streamoom.cli import decimals
 from streamoom.cli.options import Settings
-from streamoom.cli.source import Source
+from streamoom.cli.reading.decimals import Numbers
+from streamoom.cli.steps import Grid
 from streamoom.cli.stopping import Stop
 from streamoom.cli.store import Store
-from streamoom.cli.terminal import columns, counted, escaped, heading
+from streamoom.cli.terminal import columns, counted, escaped, heading, write
 
 _LEAST_DRAWN, _DRAWN_PER_STEP = 100, 4  # past values in the picture
 _MOST_DECIMALS = 12
+_FIGURES = "forecast", "low", "high"
 
 
 def run(
@@ -35,38 +34,61 @@ def run(
     if season not in (None, model.season):
         made = "without --season" if model.season is None else f"with --season {model.season}"
         raise store.refusal(f"its model was made {made}")
-    n_resumed, n_rows = model.n_learnt, 0
+    n_resumed, n_steps, calendar = model.n_learnt, 0, store.note.calendar
     recent = deque[float](maxlen=max(_LEAST_DRAWN, _DRAWN_PER_STEP * horizon))
+
+    def learn(values: list[float]) -> None:
+        nonlocal n_steps
+        _learn(model, values)
+        recent.extend(values)
+        n_steps += len(values)
+
     with Stop() as stop, store.saving(store.resumed or model):
-        source = Source(settings, stop)
-        for values in decimals.series(source, mark):
+        reader = store.reader(stop)
+        source, column = reader.source, reader.time_column
+        has_points = reader.table.has_points if reader.table else None
+        numbers = Numbers(source, mark, store.note.decimal_mark, has_points)
+        batches = numbers.read(iter(reader))
+        grid = column and Grid(source, column, calendar)
+        for rows, values in grid.with_step(batches, model.season) if grid else batches:
             with store.lock:
-                _learn(model, values)
-            recent.extend(values)
-            n_rows += len(values)
+                learn(grid.extend(rows, values) if grid else values)
+                if grid is None and calendar.step is not None:
+                    calendar.last = calendar.time_after(len(values))
+                store.note.decimal_mark = numbers.mark or store.note.decimal_mark
+                store.learnt(rows)
+        with store.lock:
+            if grid and (last := grid.finish()):
+                learn(last)
+                store.changed()
     if model.n_learnt == 0:
         return stop.status or source.fail(None, "there are no numbers to read")
 
     distributions = model.forecast_dist(horizon)
-    steps = [
-        dict(zip(("step", "forecast", "low", "high"), (n, d.mu, *d.interval(level)), strict=True))
+    steps: list[dict[str, Any]] = [
+        dict(zip(("step", *_FIGURES), (n, d.mu, *d.interval(level)), strict=True))
         for n, d in enumerate(distributions, 1)
     ]
+    for step, date in zip(steps, calendar.dates(horizon) or [], strict=False):
+        step["date"] = date
     report = {
         "values": model.n_learnt - n_resumed,
-        "missing": n_rows - (model.n_learnt - n_resumed),
+        "missing": n_steps - (model.n_learnt - n_resumed),
         "resumed": n_resumed,
         "interrupted": bool(stop.status),
+        "passed": reader.n_passed,
+        "time": reader.time_name,
+        "time_step": calendar.step_name,
         "order": model.order,
         "level": level,
         "forecasts": steps,
     }
-    click.echo(json.dumps(report) if as_json else _text(report, source.name))
+    write(json.dumps(report) if as_json else _text(report, source.name))
     if settings.plot:
         from streamoom import plot
 
-        axes = plot.forecast(recent, distributions, level, start=n_rows - len(recent) + 1)
-        plot.save(axes, settings.plot, source.name, xlabel="row", ylabel=settings.column)
+        axes = plot.forecast(recent, distributions, level, start=n_steps - len(recent) + 1)
+        plot.save(axes, settings.plot, source.name, xlabel="step", ylabel=settings.column)
     return stop.status
 
 
@@ -84,6 +106,8 @@ def _text(report: dict[str, Any], name: str) -> str:
     title += " before the interruption" * report["interrupted"]
     if report["resumed"]:
         title += f" after {report['resumed']:,} learnt earlier"
+    if report["time_step"]:
+        title += f", in steps of {report['time_step']}"
     steps = report["forecasts"]
     # Three digits of the narrowest interval, and no more than a float has.
     width = max(min(s["high"] - s["low"] for s in steps), abs(steps[0]["forecast"]) * 1e-6)
@@ -91,9 +115,10 @@ def _text(report: dict[str, Any], name: str) -> str:
     largest = max(abs(s[end]) for s in steps for end in ("low", "high"))
     style = f",.{places}f" if places <= _MOST_DECIMALS and largest < 1e15 else ".6g"
     level = f"{100 * report['level']:g}%"
-    rows = [("step", "forecast", f"{level} from", "to")]
+    labels = [name for name in ("step", "date") if name in steps[0]]
+    rows = [[*labels, "forecast", f"{level} from", "to"]]
     rows += [
-        (str(s["step"]), *(format(s[name], style) for name in ("forecast", "low", "high")))  # type: ignore[misc]
+        [*(str(s[name]) for name in labels), *(format(s[name], style) for name in _FIGURES)]
         for s in steps
     ]
-    return "\n".join([heading(title), *columns(rows, ">>>>")])
+    return "\n".join([heading(title), *columns(rows, ">" * len(rows[0]))])

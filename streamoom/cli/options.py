@@ -1,6 +1,7 @@
 """The options that commands share, and the checks on how they combine."""
 
 import io
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from importlib.util import find_spec
@@ -14,32 +15,52 @@ Command = Callable[..., Any]
 
 INPUT = click.Path(exists=True, dir_okay=False, allow_dash=True)
 _OUTPUT = click.Path(dir_okay=False, path_type=Path)
+END_OF_LINE = "\n"  # the symbol that closes each of the --sessions
 _PICTURES = (".png", ".svg", ".pdf")
 
 
 @dataclass
 class Settings:
+    """How to read the input, and where the model and the picture go."""
+
     file: str
-    column: str | None
-    delimiter: str | None
-    encoding: str
-    skip_bad: bool
-    state: Path | None
-    save_every: float
-    plot: Path | None
+    column: str | None = None
+    time: tuple[str, ...] = ()
+    date_format: str | None = None
+    delimiter: str | None = None
+    encoding: str = "utf-8"
+    skip_bad: bool = False
+    state: Path | None = None
+    save_every: float = 60
+    plot: Path | None = None
     chars: bool = False
     words: bool = False
+    sessions: bool = False
     key: str | None = None
     end: str | None = None
     mask_numbers: bool = False
-    live: bool = False  # each event must be answered before the next is read
+    live: bool = False  # each event is answered as soon as it has come
+    numeric: bool = False  # the values are the steps of a series of numbers
 
     def __post_init__(self) -> None:
-        if self.chars + self.words + (self.column is not None) > 1:
-            raise click.UsageError("choose one of --chars, --words and --column")
-        for name, value in ("--key", self.key), ("--delimiter", self.delimiter):
-            if value is not None and self.column is None:
+        if self.chars + self.words + self.sessions + (self.column is not None) > 1:
+            raise click.UsageError("choose one of --chars, --words, --sessions and --column")
+        for name, is_given in {
+            "--key": self.key is not None,
+            "--time": self.time not in ((), ("none",)),
+            "--date-format": self.date_format is not None,
+            "--delimiter": self.delimiter is not None and not self.sessions,
+        }.items():
+            if is_given and self.column is None:
                 raise click.UsageError(f"{name} needs --column")
+        if len(self.time) > 2 or (len(self.time) > 1 and "none" in self.time):
+            raise click.UsageError("--time names one column, or a date's and a time of day's")
+        if len(set(self.names)) < len(self.names):
+            raise click.UsageError("--column, --key and --time must name different columns")
+        if self.date_format is not None and "%" not in self.date_format:
+            raise click.UsageError("--date-format takes strptime's codes, as in %d/%m/%Y")
+        if self.sessions and self.end is not None:
+            raise click.UsageError("--end does not go with --sessions, which end with their lines")
         if self.chars and self.mask_numbers:
             raise click.UsageError("--mask-numbers does not go with --chars")
         if self.chars and self.end is not None and len(self.end) != 1:
@@ -55,7 +76,7 @@ class Settings:
         self._check_outputs()
 
     def _check_outputs(self) -> None:
-        """Now, and not after the stream has been read."""
+        """Refuse a file that cannot be written now, and not after the stream has been read."""
         given = {"FILE": Path(self.file), "--state": self.state, "--plot": self.plot}
         paths = {name: path.resolve() for name, path in given.items() if path is not None}
         for first, second in combinations(paths, 2):
@@ -67,14 +88,51 @@ class Settings:
         if self.plot and self.plot.suffix.lower() not in _PICTURES:
             raise click.UsageError(f"--plot needs a name that ends in {' or '.join(_PICTURES)}")
         if self.plot and find_spec("matplotlib") is None:
-            raise click.UsageError('--plot needs matplotlib: pip install "streamoom[plot]"')
+            raise click.UsageError('--plot needs matplotlib: pip install ".[plot]" in the clone')
+
+    @property
+    def names(self) -> list[str]:
+        """The columns that the options name."""
+        times = [name for name in self.time if name != "none"]
+        return [name for name in (self.column, self.key, *times) if name is not None]
+
+    @property
+    def cut(self) -> str | None:
+        """The option that cuts text into symbols, if one does."""
+        given = {"--chars": self.chars, "--words": self.words, "--sessions": self.sessions}
+        return next((option for option, is_given in given.items() if is_given), None)
 
     @property
     def unit(self) -> str:
         """What a symbol is called."""
-        if self.column is not None:
+        if self.column is not None or self.sessions:
             return "event"
         return "character" if self.chars else "word" if self.words else "line"
+
+    @property
+    def end_symbol(self) -> str | None:
+        return END_OF_LINE if self.sessions else self.end
+
+    @property
+    def is_file(self) -> bool:
+        """Whether the input can be read again, as a pipe cannot."""
+        return self.file != "-" and os.path.isfile(self.file)
+
+    @property
+    def is_sorted(self) -> bool:
+        """Whether rows that have times are sorted by them, which takes the whole input."""
+        return self.is_file or not self.live
+
+
+def _once(*names: str, **details: Any) -> Callable[[Command], Command]:
+    """An option that may not be repeated. click would silently keep the last value."""
+
+    def only(context: click.Context, option: click.Parameter, values: tuple[str, ...]) -> Any:
+        if len(values) > 1:
+            raise click.UsageError(f"{names[0]} is given {len(values)} times, and takes one value")
+        return values[0] if values else None
+
+    return click.option(*names, multiple=True, callback=only, **details)
 
 
 def _together(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:
@@ -87,15 +145,23 @@ def _together(*options: Callable[[Command], Command]) -> Callable[[Command], Com
 
 
 table = _together(
-    click.option("--column", metavar="NAME", help="Read this column of CSV, TSV or JSON Lines."),
-    click.option("--delimiter", metavar="CHAR", help="If it is not one of , ; | and tab."),
+    _once("--column", metavar="NAME", help="Read this column of CSV, TSV, JSON Lines or Parquet."),
+    click.option(
+        "--time",
+        metavar="NAME",
+        multiple=True,
+        help="The column that puts rows in order, or none.  [default: a lone column of dates]",
+    ),
+    _once("--date-format", metavar="FORMAT", help="As in %d/%m/%Y, where dates leave it in doubt."),
+    _once("--delimiter", metavar="CHAR", help="If it is not one of , ; | and tab."),
 )
 symbols = _together(
     click.option("--chars", is_flag=True, help="Each character is a symbol."),
     click.option("--words", is_flag=True, help="Each word is a symbol."),
+    click.option("--sessions", is_flag=True, help="Each line is a sequence of words."),
     table,
-    click.option("--key", metavar="NAME", help="The column that tells sequences apart."),
-    click.option("--end", metavar="SYMBOL", help="The symbol that closes a sequence."),
+    _once("--key", metavar="NAME", help="The column that tells sequences apart."),
+    _once("--end", metavar="SYMBOL", help="The symbol that closes a sequence."),
     click.option(
         "--mask-numbers", is_flag=True, help="Read every word with a digit, such as a time, as #."
     ),
@@ -113,5 +179,5 @@ common = _together(
         help="How often to save, besides at the end.",
     ),
     click.option("--plot", type=_OUTPUT, help="Draw the result in a PNG, SVG or PDF file."),
-    click.option("--json", "as_json", is_flag=True, help="Write JSON."),
 )
+as_json = click.option("--json", "as_json", is_flag=True, help="Write JSON.")

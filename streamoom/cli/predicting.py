@@ -1,21 +1,23 @@
-"""`streamoom predict`."""
+"""`streamoom predict`: learns a stream, and summarises it."""
 
 import json
 from collections.abc import Iterator
 from itertools import chain
-from pathlib import Path
 from typing import Any
 
-import click
-
-from streamoom.cli import events
-from streamoom.cli.events import Batch
 from streamoom.cli.options import Settings
-from streamoom.cli.source import Source
+from streamoom.cli.reading.rows import Rows
+from streamoom.cli.reading.source import Source
 from streamoom.cli.stopping import Stop
 from streamoom.cli.store import Store
-from streamoom.cli.summary import LONGEST_SHORT_STREAM, Course, Learner, Surprises, known_symbols
-from streamoom.cli.terminal import columns, counted, escaped, heading, quoted, warn
+from streamoom.cli.summary import (
+    LONGEST_SHORT_STREAM,
+    BinnedBits,
+    Evaluator,
+    Surprises,
+    known_symbols,
+)
+from streamoom.cli.terminal import columns, counted, escaped, heading, quoted, warn, write
 
 _SHOWN_BEFORE = {"character": 32, "word": 5}
 _DIGITS = 6
@@ -30,32 +32,37 @@ def run(settings: Settings, top: int, exact: bool, as_json: bool) -> int:
     store = Store(settings)
     model = store.predictor()
     n_resumed, last_key = model.n_learnt, None
-    course = Course()
+    binned = BinnedBits()
     surprises = Surprises(top, _SHOWN_BEFORE.get(settings.unit, 0))
     with Stop() as stop, store.saving(store.resumed or model):
-        source = Source(settings, stop)
-        batches, short = _sized_up(events.batches(source), settings)
-        learner = Learner(model, exact, short)
+        reader = store.reader(stop)
+        source = reader.source
+        batches, short = _sized_up(iter(reader), settings)
+        evaluator = Evaluator(model, exact, short)
         for batch in batches:
             with store.lock:
-                bits = learner.learn(batch.symbols, batch.keys)
-            course.extend(bits)
+                bits = evaluator.learn(batch.values, batch.keys)
+                store.learnt(batch)
+            binned.extend(bits)
             surprises.extend(batch, bits)
             last_key = batch.keys[-1] if batch.keys else None
-    if course.length == 0:
+    if binned.length == 0 and not reader.n_passed:
         return stop.status or source.fail(None, f"there are no {settings.unit}s to read")
 
     joiner = "" if settings.chars else " "
     report = {
-        "symbols": course.length,
+        "symbols": binned.length,
         "distinct": len(known_symbols(model)),
         "resumed": n_resumed,
         "interrupted": bool(stop.status),
-        "bits_per_symbol": round(course.total / course.length, _DIGITS),
-        "bits_by_tenth": [round(bits, _DIGITS) for bits in course.means(10)],
-        "accuracy": round(learner.accuracy, _DIGITS),
-        "accuracy_margin": round(learner.margin, _DIGITS),
-        "guesses_checked": learner.n_checked,
+        "passed": reader.n_passed,
+        "time": reader.time_name,
+        "late": reader.n_late,
+        "bits_per_symbol": round(binned.total / binned.length, _DIGITS) if binned.length else None,
+        "bits_by_tenth": [round(bits, _DIGITS) for bits in binned.means(10)],
+        "accuracy": round(evaluator.accuracy, _DIGITS) if binned.length else None,
+        "accuracy_margin": round(evaluator.margin, _DIGITS) if binned.length else None,
+        "guesses_checked": evaluator.n_checked,
         "surprises": [
             each._asdict() | {"bits": round(each.bits, _DIGITS), "before": joiner.join(each.before)}
             for each in surprises.ranked
@@ -64,17 +71,17 @@ def run(settings: Settings, top: int, exact: bool, as_json: bool) -> int:
         "last": joiner.join(surprises.latest),
         "next": [
             {"symbol": symbol, "proba": round(proba, _DIGITS)}
-            for symbol, proba in model.top_k({model.key: last_key}, top)
+            for symbol, proba in model.top_k({model.key: last_key or ""}, top)
         ],
     }
-    click.echo(json.dumps(report, default=repr) if as_json else _text(report, source))
+    write(json.dumps(report, default=repr) if as_json else _text(report, source))
     mostly_new = report["distinct"] > _MOSTLY_NEW * max(model.n_learnt, _LEAST_FOR_TENTHS)
     if mostly_new and not settings.mask_numbers:
         warn(f"nearly every {settings.unit} is new: try --mask-numbers, --words or a --column")
-    if settings.plot:
+    if settings.plot and binned.length:
         from streamoom import plot
 
-        axes = plot.surprise_in_bins(*course.bins())
+        axes = plot.surprise_in_bins(*binned.bins())
         marks = [(each.position, each.bits) for each in surprises.ranked]
         labels = [f"line {each.line}" for each in surprises.ranked]
         plot.mark(axes, marks, "most surprising", labels)
@@ -82,14 +89,14 @@ def run(settings: Settings, top: int, exact: bool, as_json: bool) -> int:
     return stop.status
 
 
-def _sized_up(batches: Iterator[Batch], settings: Settings) -> tuple[Iterator[Batch], bool]:
+def _sized_up(batches: Iterator[Rows], settings: Settings) -> tuple[Iterator[Rows], bool]:
     """The same batches, and whether the stream may be a short one."""
-    if settings.state and not Path(settings.file).is_file():
+    if settings.state and not settings.is_file:
         return batches, True  # what a slow pipe has sent must be learnt before the next save
     head, length, size = [], 0, 0
     for batch in batches:
         head.append(batch)
-        length, size = length + len(batch.symbols), size + sum(map(len, batch.symbols))
+        length, size = length + len(batch.values), size + sum(map(len, batch.values))
         if length > LONGEST_SHORT_STREAM or size > _MOST_READ_AHEAD:
             return chain(head, batches), False
     return iter(head), True
@@ -101,13 +108,18 @@ def _text(report: Report, source: Source) -> str:
     title += " before the interruption" * report["interrupted"]
     if report["resumed"]:
         title += f" after {report['resumed']:,} learnt earlier"
+    if not length:
+        return heading(f"{title}; the file has nothing new")
     accuracy = f"{report['accuracy']:.1%}"
     if report["guesses_checked"] < length:
         accuracy += f" +/- {report['accuracy_margin']:.1%}, estimated from a sample"
     figures = [(f"Bits per {unit}", f"{report['bits_per_symbol']:.3f}")]
     if length >= _LEAST_FOR_TENTHS:
         figures.append(("  in each tenth", "  ".join(f"{b:.2f}" for b in report["bits_by_tenth"])))
-    lines = [heading(f"{title}, {report['distinct']:,} distinct")]
+    title += f", {report['distinct']:,} distinct"
+    if report["time"] is not None:
+        title += f", {'sorted by' if report['late'] else 'in order of'} {quoted(report['time'])}"
+    lines = [heading(title)]
     lines += columns([*figures, ("Accuracy", accuracy)], "<<")
     if report["surprises"]:
         lines += ["", heading("Most surprising"), *_surprises(report["surprises"], source.settings)]

@@ -7,7 +7,7 @@ from typing import Any, Self, TypeVar
 
 Result = TypeVar("Result")
 
-_SIGNALS = [s for s in signal.Signals if s.name in ("SIGINT", "SIGTERM", "SIGHUP")]
+_SIGNALS = "SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK"  # the last is Ctrl-Break, on Windows
 
 
 class _Woken(BaseException):
@@ -23,7 +23,8 @@ class Stop:
 
     def __enter__(self) -> Self:
         # One that is ignored, as under nohup, stays so.
-        heeded = [s for s in _SIGNALS if signal.getsignal(s) != signal.SIG_IGN]
+        numbers = [getattr(signal, name) for name in _SIGNALS if hasattr(signal, name)]
+        heeded = [number for number in numbers if signal.getsignal(number) != signal.SIG_IGN]
         self._handlers = {number: signal.signal(number, self._note) for number in heeded}
         return self
 

@@ -9,23 +9,46 @@ from pathlib import Path
 from typing import Any
 
 import click
+import msgspec
 
 import streamoom as so
+from streamoom._storage import archive
 from streamoom.cli.options import Settings
+from streamoom.cli.reading.bookmarks import Bookmark
+from streamoom.cli.reading.names import plain
+from streamoom.cli.reading.reader import Reader
+from streamoom.cli.reading.rows import Rows
+from streamoom.cli.steps import Calendar
+from streamoom.cli.stopping import Stop
 from streamoom.cli.terminal import warn
 
 _KEY_FIELD = "key"
 
 
+class Note(msgspec.Struct):
+    """What the file holds beside the model. One that `so.save` wrote has none."""
+
+    cut: list[str] | None = None  # the options that made the values, each with its own value
+    bookmarks: list[Bookmark] = []
+    date_format: str | None = None
+    decimal_mark: str | None = None
+    calendar: Calendar = msgspec.field(default_factory=Calendar)
+
+
 class Store:
-    """Without `--state`, it resumes nothing and saves nothing."""
+    """Resumes and saves a model and its note. Without `--state`, it does neither."""
 
     def __init__(self, settings: Settings) -> None:
         self.resumed: Any = None
+        self.note = Note()
         # Held while the model learns, so that a periodic save sees it between two events.
         self.lock = threading.Lock()
         self._settings, self._path = settings, settings.state
-        self._version, self._n_saved = _version(settings.state), 0
+        self._version = _version(settings.state)
+        self._reader: Reader | None = None
+        self._n_rows = self._n_saved = 0  # of this run
+        self._batch: Rows | None = None  # the latest, which the bookmark may not have all of yet
+        self._n_learnt_of_batch = self._n_marked_of_batch = 0
         if settings.state is None:
             return
         try:
@@ -33,7 +56,10 @@ class Store:
             if settings.state.exists() and not settings.state.is_file():
                 raise so.LoadError("it is not a regular file")
             if settings.state.exists() and settings.state.stat().st_size > 0:
-                self.resumed = so.load(settings.state)
+                self.resumed, note = archive.load_with_note(settings.state)
+                self.note = msgspec.convert(note or {}, Note)
+        except msgspec.ValidationError as error:
+            raise self.refusal(f"its record of the input is damaged: {error}") from None
         except (so.LoadError, OSError) as error:
             raise self.refusal(getattr(error, "strerror", None) or str(error)) from None
 
@@ -46,17 +72,59 @@ class Store:
         return getattr(self.resumed, "model", self.resumed)
 
     def predictor(self) -> Any:
-        key, end, model = self._settings.key, self._settings.end, self.model
+        """The predictor that was resumed, if it suits the options, or else a new one."""
+        key, end, model = self._settings.key, self._settings.end_symbol, self.model
         if model is None:
             return so.Predictor(key=None if key is None else _KEY_FIELD, end=end)
         if not hasattr(model, "evaluate_sequence"):
             raise self.refusal(f"it holds a {type(model).__name__}, which predicts no symbols")
         if (model.key is None) != (key is None):
             raise self.refusal(f"its model was made {'without' if key else 'with'} --key")
+        self._check_cut()
         if model.end != end:
             made = "without --end" if model.end is None else f"with --end {model.end!r}"
             raise self.refusal(f"its model was made {made}")
         return model
+
+    def _check_cut(self) -> None:
+        made, given = self.note.cut, _cut(self._settings)
+        if made is not None and list(map(plain, made)) != list(map(plain, given)):
+            raise self.refusal(
+                f"its model was made with {' '.join(made) or 'a value on each line'}, "
+                f"and not with {' '.join(given) or 'a value on each line'}"
+            )
+        self.note.cut = given
+
+    def reader(self, stop: Stop) -> Reader:
+        """A reader of what the model has not learnt yet, if the input is cut as it was before."""
+        self._check_cut()
+        bookmarks = None if self._path is None else self.note.bookmarks
+        self._reader = Reader(self._settings, stop, bookmarks, self.note.date_format)
+        return self._reader
+
+    def learnt(self, rows: Rows, count: int | None = None) -> None:
+        """Note that the reader's next rows have been learnt: all, or the next `count` of them.
+
+        Call it with `lock` still held.
+        """
+        if rows is not self._batch:
+            self._move_bookmark()
+            self._batch, self._n_learnt_of_batch, self._n_marked_of_batch = rows, 0, 0
+        count = len(rows) if count is None else count
+        self._n_learnt_of_batch += count
+        self._n_rows += count
+
+    def changed(self) -> None:
+        """Note that the model has changed, though it has taken no further row."""
+        self._n_saved = -1
+
+    def _move_bookmark(self) -> None:
+        if self._reader and self._reader.progress and self._batch:
+            self._reader.progress.add(
+                self._batch[self._n_marked_of_batch : self._n_learnt_of_batch]
+            )
+            self._n_marked_of_batch = self._n_learnt_of_batch
+            self.note.bookmarks = self._reader.progress.bookmarks
 
     @contextmanager
     def saving(self, saved: Any) -> Iterator[None]:
@@ -68,7 +136,6 @@ class Store:
         if self._path is None:
             yield
             return
-        n_before = self._n_saved = _n_learnt(saved)
         finished = threading.Event()
         timer = threading.Thread(target=self._save_periodically, args=(saved, finished))
         timer.start()
@@ -81,9 +148,8 @@ class Store:
         except BaseException:
             if self._settings.live:
                 self._save(saved)
-            elif self._n_saved > n_before:
-                learnt = self._n_saved - n_before
-                warn(f"{self._path} has already learnt the first {learnt:,} of this input")
+            elif self._n_saved > 0:
+                warn(f"{self._path} has already learnt the first {self._n_saved:,} of this input")
             raise
         self._save(saved)
 
@@ -97,7 +163,7 @@ class Store:
     def _save(self, saved: Any) -> None:
         assert self._path is not None
         with self.lock:
-            if _n_learnt(saved) == self._n_saved:
+            if self._n_rows == self._n_saved:
                 return
             if _version(self._path) not in (self._version, None):
                 handle, name = tempfile.mkstemp(prefix=f"{self._path.name}.", dir=self._path.parent)
@@ -105,12 +171,19 @@ class Store:
                 warn(f"another program has written {self._path}, so this model goes to {name}")
                 self._path = Path(name)
                 self._version = _version(self._path)
-            so.save(saved, self._path)
-            self._version, self._n_saved = _version(self._path), _n_learnt(saved)
+            self._move_bookmark()
+            column = self._reader and self._reader.time_column
+            if column and len(column.formats) == 1:
+                (self.note.date_format,) = column.formats
+            archive.save_with_note(saved, msgspec.to_builtins(self.note), self._path)
+            self._version, self._n_saved = _version(self._path), self._n_rows
 
 
-def _n_learnt(saved: Any) -> int:
-    return int(getattr(saved, "model", saved).n_learnt)
+def _cut(settings: Settings) -> list[str]:
+    """The options that decide what the values are, as they would be typed."""
+    named = {"--column": settings.column, "--key": settings.key}
+    words = [word for option, name in named.items() if name is not None for word in (option, name)]
+    return [*filter(None, [settings.cut]), *words, *["--mask-numbers"] * settings.mask_numbers]
 
 
 def _version(path: Path | None) -> tuple[int, int, int] | None:

@@ -1,4 +1,4 @@
-"""What `predict` keeps of a stream of any length: its course, its accuracy and its surprises."""
+"""What `predict` keeps of a stream of any length: its bits, its accuracy and its surprises."""
 
 import math
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamoom._native.jit import Floats
-from streamoom.cli.events import Batch
+from streamoom.cli.reading.rows import Rows
 
 _MOST_BINS = 4096
 
@@ -22,7 +22,7 @@ _TIME_IN_SHORT_STREAM, _TIME_PER_STRETCH, _TIME_PER_SYMBOL = 600_000, 3_000, 0.0
 _FEWEST_CHECKS = 40
 
 
-class Course:
+class BinnedBits:
     """The total and the peak of the bits in each of a bounded number of equal bins."""
 
     def __init__(self) -> None:
@@ -46,13 +46,13 @@ class Course:
         return float(self._totals.sum())
 
     def bins(self) -> tuple[Floats, Floats, Floats]:
-        """Their edges, means and peaks."""
+        """The bins' edges, means and peaks."""
         edges = np.append(np.arange(0.0, self.length, self._width), self.length)
         n = len(edges) - 1
         return edges, self._totals[:n] / np.diff(edges), self._peaks[:n]
 
     def means(self, parts: int) -> list[float]:
-        """Of that many equal parts of the stream, to the nearest bin."""
+        """The mean bits in that many equal parts of the stream, to the nearest bin."""
         edges, means, _ = self.bins()
         split = (np.array_split(each, parts) for each in (means, np.diff(edges)))
         return [float(np.average(m, weights=w)) for m, w in zip(*split, strict=True) if len(w)]
@@ -82,7 +82,7 @@ class _Stratum:
         return self.size**2 * share * (1 - share) / checks
 
 
-class Learner:
+class Evaluator:
     """Trains a predictor, and checks its guesses at places that depend on the stream alone."""
 
     def __init__(self, model: Any, exact: bool, short: bool) -> None:
@@ -168,15 +168,15 @@ class Surprises:
         self.latest: list[str] = []  # the last `n_before` symbols
         self._most, self._n_before, self._position = most, n_before, 0
 
-    def extend(self, batch: Batch, bits: Floats) -> None:
-        symbols, keys, line_of = batch
+    def extend(self, rows: Rows, bits: Floats) -> None:
+        symbols, keys = rows.values, rows.keys
         full = len(self.ranked) == self._most
         rivals = np.flatnonzero(bits > (self.ranked[-1].bits if full and self._most else -1))
         for t in rivals[np.argsort(-bits[rivals], kind="stable")[: self._most]].tolist():
             position, key = self._position + t + 1, keys[t] if keys else None
             before = self._before(symbols, t)
             self.ranked.append(
-                Surprise(float(bits[t]), position, line_of(t), symbols[t], key, before)
+                Surprise(float(bits[t]), position, int(rows.lines[t]), symbols[t], key, before)
             )
         self.ranked = sorted(self.ranked, key=lambda each: -each.bits)[: self._most]
         self.latest = self._before(symbols, len(symbols))

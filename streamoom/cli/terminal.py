@@ -1,5 +1,7 @@
 """Writes users' text so that it stays text."""
 
+import errno
+import sys
 from collections.abc import Iterable, Sequence
 
 import click
@@ -8,7 +10,7 @@ _LONGEST_SHOWN = 72
 
 
 def escaped(text: str) -> str:
-    """With control characters spelt out, so that none can move the cursor or break the line."""
+    """The text with control characters spelt out, so that none can move the cursor."""
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
 
 
@@ -22,12 +24,22 @@ def counted(count: int, unit: str) -> str:
     return f"{count:,} {unit}{'s' * (count != 1)}"
 
 
+def write(text: str) -> None:
+    """Write a line to standard output at once. A closed pipe raises `BrokenPipeError`."""
+    try:
+        click.echo(text)
+    except OSError as error:
+        if error.errno == errno.EINVAL and sys.platform == "win32":  # its name for a closed pipe
+            raise BrokenPipeError from error
+        raise
+
+
 def warn(message: str) -> None:
     click.echo(f"streamoom: warning: {escaped(message)}", err=True)
 
 
 def heading(text: str) -> str:
-    """click drops the style unless it writes to a terminal."""
+    """The text in bold. click drops the style unless it writes to a terminal."""
     return click.style(text, bold=True)
 
 

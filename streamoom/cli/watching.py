@@ -1,19 +1,18 @@
-"""`streamoom watch`."""
+"""`streamoom watch`: answers each event with a line of JSON."""
 
 import json
-import sys
 from collections import deque
+from itertools import repeat
 from typing import Any
 
 import numpy as np
 
 import streamoom as so
-from streamoom.cli import events
 from streamoom.cli.options import Settings
-from streamoom.cli.source import Source
 from streamoom.cli.stopping import Stop
 from streamoom.cli.store import Store
-from streamoom.cli.summary import Course
+from streamoom.cli.summary import BinnedBits
+from streamoom.cli.terminal import write
 
 _DIGITS = 4
 _MOST_ALARMS_DRAWN = 10_000
@@ -26,27 +25,29 @@ def run(settings: Settings, rate: float | None, alarms_only: bool) -> int:
         detector = so.SurpriseDetector(model)
     if rate not in (None, detector.false_alarm_rate):
         detector = so.SurpriseDetector(model, detector.on, rate, detector.warm_up)
-    course, alarms = Course(), deque[tuple[int, float]](maxlen=_MOST_ALARMS_DRAWN)
+    binned, alarms = BinnedBits(), deque[tuple[int, float]](maxlen=_MOST_ALARMS_DRAWN)
     with Stop() as stop, store.saving(detector):
-        source = Source(settings, stop)
-        for symbols, keys, line_of in events.batches(source):
-            line = line_of(0)  # a live batch is at most one line
-            for t, symbol in enumerate(symbols):
+        reader = store.reader(stop)
+        for rows in reader:
+            keys = rows.keys or repeat(None)
+            for line, symbol, key in zip(rows.lines.tolist(), rows.values, keys, strict=False):
+                # After a signal a file can be read again, but what a pipe has sent would be lost.
+                if stop.status and settings.is_file:
+                    break
                 with store.lock:
-                    answer = _answer(detector, symbol, keys[t] if keys else None)
+                    answer = _answer(detector, symbol, key)
+                    store.learnt(rows, 1)
                 if settings.plot:
-                    course.extend(np.array([answer["bits"]]))
-                    alarms.extend([(course.length, answer["bits"])] * answer["alarm"])
+                    binned.extend(np.array([answer["bits"]]))
+                    alarms.extend([(binned.length, answer["bits"])] * answer["alarm"])
                 if answer["alarm"] or not alarms_only:
-                    stop.wait_for(_write, {"line": line, **answer})
-            if stop.status:
-                break
-    if settings.plot and course.length:
+                    stop.wait_for(write, json.dumps({"line": line, **answer}, default=repr))
+    if settings.plot and binned.length:
         from streamoom import plot
 
-        axes = plot.surprise_in_bins(*course.bins())
+        axes = plot.surprise_in_bins(*binned.bins())
         plot.mark(axes, alarms, "alarm")
-        plot.save(axes, settings.plot, title=source.name, xlabel=settings.unit)
+        plot.save(axes, settings.plot, title=reader.source.name, xlabel=settings.unit)
     return stop.status
 
 
@@ -64,8 +65,3 @@ def _answer(detector: Any, symbol: str, key: str | None) -> dict[str, Any]:
     detector.learn_one(x)
     ((likeliest, proba),) = model.top_k(x, 1)
     return answer | {"next": likeliest, "next_proba": round(proba, _DIGITS)}
-
-
-def _write(answer: dict[str, Any]) -> None:
-    sys.stdout.write(json.dumps(answer, default=repr) + "\n")
-    sys.stdout.flush()

@@ -21,7 +21,7 @@ class Shell:
         return CliRunner().invoke(main, [name, "input", *options], catch_exceptions=False)
 
     def lines(self, command, contents):
-        result = self.run(f"{command} --json", contents)
+        result = self.run(command if command.startswith("watch") else f"{command} --json", contents)
         assert result.exit_code == 0, result.stderr
         return [json.loads(line) for line in result.stdout.splitlines()]
 

@@ -1,3 +1,4 @@
+import errno
 import json
 import os
 import random
@@ -5,14 +6,20 @@ import signal
 import subprocess
 import sys
 import time
+import zlib
+from types import SimpleNamespace
+from unittest.mock import Mock
 
+import click
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import streamoom as so
-from streamoom.cli.summary import Course
+from streamoom.cli import main, terminal
+from streamoom.cli.stopping import Stop
+from streamoom.cli.summary import BinnedBits
 
 CYCLE = "open\nread\nclose\n" * 200
 FAULTY = CYCLE + "\nopen\nclose\n" + CYCLE
@@ -50,7 +57,7 @@ def test_sampled_accuracy_is_labelled_weighted_and_close(shell, monkeypatch):
         (70_000 + 65_000 * 1.25) / 200_000, abs=report["accuracy_margin"]
     )
     assert 0 < report["accuracy_margin"] < 0.03
-    monkeypatch.setattr("streamoom.cli.source._BLOCK_BYTES", 9_999)
+    monkeypatch.setattr("streamoom.cli.reading.source._BLOCK_BYTES", 9_999)
     assert shell.report("predict --chars", text) == report
     assert "estimated from" in shell.run("predict --chars", text).stdout
 
@@ -63,11 +70,11 @@ def test_lines_that_never_repeat_are_never_guessed_and_get_a_hint(shell):
 
 
 @given(st.lists(st.integers(1, 5000), min_size=1, max_size=6))
-def test_the_course_keeps_each_bins_mean_and_peak(sizes):
-    bits, course = np.random.default_rng(0).random(sum(sizes)), Course()
+def test_each_bin_keeps_its_mean_and_peak(sizes):
+    bits, binned = np.random.default_rng(0).random(sum(sizes)), BinnedBits()
     for piece in np.split(bits, np.cumsum(sizes)[:-1]):
-        course.extend(piece)
-    edges, means, peaks = course.bins()
+        binned.extend(piece)
+    edges, means, peaks = binned.bins()
     bins = np.split(bits, edges[1:-1].astype(int))
     assert np.allclose(means, [each.mean() for each in bins])
     assert peaks.tolist() == [each.max() for each in bins]
@@ -137,6 +144,8 @@ def test_predict_and_watch_share_a_state(shell):
         ("predict --plot notes", "a", ".png"),
         ("predict --chars --words", "a", "choose one"),
         ("predict --encoding nonsense", "a", "not a text encoding"),
+        ("predict --column a --column b", "a,b", "--column is given 2 times"),
+        ("predict --time a", "a", "--time needs --column"),
         ("predict --top many", "a", "--top"),
     ],
     ids=lambda value: str(value)[:24],
@@ -206,9 +215,9 @@ def test_a_closed_pipe_ends_quietly_and_saves(start):
 @posix
 def test_progress_shows_on_a_terminal_only(shell, start):
     assert shell.run("predict", CYCLE).stderr == ""
-    screen, terminal = os.openpty()
-    assert start("predict input", stderr=terminal).wait(120) == 0
-    os.close(terminal)
+    screen, device = os.openpty()
+    assert start("predict input", stderr=device).wait(120) == 0
+    os.close(device)
     with open(screen, "rb", buffering=0) as shown:
         assert b"%" in shown.read(4096)
 
@@ -218,3 +227,41 @@ def test_help_imports_nothing_heavy():
     result = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "--chars" in result.stdout
     assert "numpy" not in result.stderr
+
+
+def test_an_end_that_never_came_is_reported(shell):
+    assert "'Close' never came" in shell.run("predict --end Close", CYCLE).stderr
+    assert shell.run("predict --end close", CYCLE).stderr == ""
+
+
+def test_gzip_is_answered_as_it_arrives(start):
+    process, packer = start("watch"), zlib.compressobj(wbits=31)
+    for symbol in "ab":
+        packed = packer.compress(f"{symbol}\n".encode()) + packer.flush(zlib.Z_SYNC_FLUSH)
+        assert answered(process, packed)["symbol"] == symbol
+
+
+@pytest.mark.parametrize(("platform", "raised"), [("win32", BrokenPipeError), ("linux", OSError)])
+def test_einval_is_a_closed_pipe_on_windows_only(monkeypatch, platform, raised):
+    monkeypatch.setattr(terminal, "sys", SimpleNamespace(platform=platform))
+    monkeypatch.setattr(click, "echo", Mock(side_effect=OSError(errno.EINVAL, "Invalid argument")))
+    with pytest.raises(raised) as caught:
+        terminal.write("a")
+    assert caught.type is raised
+
+
+@posix
+def test_ctrl_break_stops_a_command_where_it_exists(monkeypatch):
+    monkeypatch.setattr(signal, "SIGBREAK", signal.SIGWINCH, raising=False)
+    with Stop() as stop:
+        signal.raise_signal(signal.SIGWINCH)
+    assert stop.status == 128 + signal.SIGWINCH
+
+
+def test_wildcards_are_not_expanded_on_windows(shell, monkeypatch, capsys):
+    (shell.folder / "input").write_text("a\n*\n")
+    monkeypatch.setattr(click.core, "os", SimpleNamespace(**vars(os) | {"name": "nt"}))
+    monkeypatch.setattr(sys, "argv", ["streamoom", "predict", "input", "--end", "*"])
+    with pytest.raises(SystemExit):
+        main()
+    assert capsys.readouterr().err == ""

@@ -1,16 +1,22 @@
 """Files as people save them give the clean file's symbols, or a message with the line."""
 
 import csv
+import datetime
 import gzip
 import io
 import math
 
+import pyarrow as pa
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from pyarrow import parquet
 
-from streamoom.cli import decimals, events, source
+import streamoom as so
 from streamoom.cli.options import Settings
+from streamoom.cli.reading import source
+from streamoom.cli.reading.decimals import Numbers
+from streamoom.cli.reading.reader import Reader
 from streamoom.cli.stopping import Stop
 
 CLEAN = 'case,step\n1,007\n2,NA\n1,"a,b"\n2,é\n'
@@ -39,15 +45,14 @@ PER_EXAMPLE = settings(suppress_health_check=[HealthCheck.function_scoped_fixtur
 def opened(folder, contents, **options):
     path = folder / "input"
     path.write_bytes(contents.encode() if isinstance(contents, str) else contents)
-    defaults = dict.fromkeys(["column", "delimiter", "skip_bad", "state", "save_every", "plot"])
-    return source.Source(Settings(str(path), encoding="utf-8", **defaults | options), Stop())
+    return Reader(Settings(str(path), **options), Stop())
 
 
 def read(folder, contents, **options):
     return [
-        (batch.line_of(t), batch.keys and batch.keys[t], symbol)
-        for batch in events.batches(opened(folder, contents, **options))
-        for t, symbol in enumerate(batch.symbols)
+        (rows.lines[t], rows.keys and rows.keys[t], symbol)
+        for rows in opened(folder, contents, **options)
+        for t, symbol in enumerate(rows.values)
     ]
 
 
@@ -123,6 +128,7 @@ def test_numbers_can_be_masked(tmp_path):
         ('# note\n{"case": 1, "step": "a"}', "line 1: this is not JSON Lines"),
         ('{"case": 1}\n', "there is no column 'step' among 'case'"),
         ("case,step\n", "no events"),
+        ('<log a="1" b="2">\n</log>', "this is XML"),
         pytest.param("case,step\n" + "a" * 1_000_001, "line 2: the line has over", id="long"),
     ],
 )
@@ -159,9 +165,9 @@ def test_another_encoding_can_be_named(shell):
 )
 def test_numbers_are_read_with_the_files_mark(tmp_path, monkeypatch, size, text, mark, expected):
     monkeypatch.setattr(source, "_BLOCK_BYTES", size)
-    values = [
-        v for batch in decimals.series(opened(tmp_path, text, column="v"), mark) for v in batch
-    ]
+    reader = opened(tmp_path, text, column="v", numeric=True)
+    numbers = Numbers(reader.source, mark, None, reader.table.has_points)
+    values = [value for _, batch in numbers.read(iter(reader)) for value in batch]
     assert values == pytest.approx(expected, nan_ok=True)
 
 
@@ -170,6 +176,7 @@ def test_numbers_are_read_with_the_files_mark(tmp_path, monkeypatch, size, text,
     [
         ("t;v\n1;7\n2;1,234\n", "line 3: 1,234 is 1234 with --decimal ., or 1.234 with"),
         ("t;v\n1;1.234\n", "line 2: 1.234 is 1.234 with"),
+        ("t\tv\n1\t950\n2\t1.020\n", "line 3: 1.020 is 1.02 with --decimal ., or 1020 with"),
         ("t;v\n1;1.5\n2;1,5\n", "line 3: '1,5' is not a number with a decimal point"),
         ("v\n1\n5%\n", "line 3: '5%' is not a number"),
         ("v\n1e999\n", "line 2: '1e999' is larger"),
@@ -178,3 +185,118 @@ def test_numbers_are_read_with_the_files_mark(tmp_path, monkeypatch, size, text,
 )
 def test_a_doubtful_number_is_never_guessed(shell, text, message):
     assert message in shell.error("forecast --column v --json", text)
+
+
+def numbers(folder, contents, **options):
+    reader = opened(folder, contents, numeric=True, **options)
+    return [cell for rows in reader for cell in rows.values]
+
+
+@pytest.mark.parametrize("size", [5, 1000])
+def test_a_quote_in_tsv_is_text_unless_a_spreadsheet_put_it(tmp_path, monkeypatch, size):
+    monkeypatch.setattr(source, "_BLOCK_BYTES", size)
+    typed = ['"open', 'shut 27"', '"GET /" failed', 'a "b" c', '"']
+    quoted = {'"a ""b"""': 'a "b"', '"two\nlines"': "two\nlines", '"a\tb"': "a\tb"}
+    for row in "1\t{}\n", "{}\t1\n":
+        text = "".join(map(row.format, ["step", *typed, *quoted]))
+        found = [event[2] for event in read(tmp_path, text, column="step")]
+        assert found == [*typed, *quoted.values()]
+
+
+@pytest.mark.parametrize("size", [7, 2**19])
+@pytest.mark.parametrize("last", ["c", '"c"', 'c 27"'])
+@pytest.mark.parametrize("bad", ['1,"b', '"1,b', '1,"b"b', "1,b,b", "1," + "b" * 60])
+def test_a_bad_row_costs_only_itself(tmp_path, monkeypatch, size, bad, last):
+    monkeypatch.setattr(source, "_BLOCK_BYTES", size)
+    monkeypatch.setattr(source, "LONGEST_SYMBOL", 50)
+    bad = bad if size == 7 else bad.replace("b" * 60, "b,b")
+    text = f"id,step\n{bad}\n" + "1,c\n" * 9 + f"1,{last}\n"
+    found = read(tmp_path, text, column="step", skip_bad=True)
+    assert [event[0] for event in found] == list(range(3, 13))
+
+
+@pytest.mark.parametrize("options", [{}, {"words": True}, {"live": True}])
+def test_an_overlong_symbol_costs_only_itself(tmp_path, options):
+    text = f"a\n{'x' * 1_000_001}\nb\n{'y' * 2_500_000}\nc"
+    found = read(tmp_path, text, skip_bad=True, **options)
+    assert found == [(1, None, "a"), (3, None, "b"), (5, None, "c")]
+
+
+@pytest.mark.parametrize("size", [2, 1000])
+def test_an_empty_cell_in_a_lone_column_is_a_missing_step(tmp_path, monkeypatch, size):
+    monkeypatch.setattr(source, "_BLOCK_BYTES", size)
+    assert numbers(tmp_path, 'v\n1\n\n""\n2\n""\n\n\n', column="v") == ["1", "", "", "2", ""]
+    assert numbers(tmp_path, "1\n\n\n2\n\n") == ["1", "", "", "2"]
+    text = "t,v\n1,1\n2,2,2\n\n3,3\nSource\n"
+    assert numbers(tmp_path, text, column="v", skip_bad=True) == ["1", "", "3"]
+
+
+def test_doubled_line_ends_are_no_missing_steps(tmp_path):
+    assert numbers(tmp_path, "v\r\r\n1\r\r\n2\r\r\n3\r\r\n", column="v") == ["1", "2", "3"]
+
+
+@pytest.mark.parametrize("size", [4, 1000])
+@pytest.mark.parametrize(
+    ("rows", "expected"),
+    [
+        ("a,1 b,1 c,1 d,1 e,1 f,5", "111115"),
+        ("a,1 b,2 TOTAL:,4 Average,7", "12"),
+        ("a,1 b,2 Subtotal,3 c,4", "124"),
+        ("Total,1 Total,2 Total,3", "123"),
+        ("good,1 bad,2 average,3 good,4", "1234"),
+    ],
+)
+def test_a_total_is_known_by_its_label(tmp_path, monkeypatch, size, rows, expected):
+    text = "t,v\n" + rows.replace(" ", "\n")
+    monkeypatch.setattr(source, "_BLOCK_BYTES", size)
+    assert "".join(numbers(tmp_path, text, column="v")) == expected
+
+
+@pytest.mark.parametrize("size", [3, 1000])
+def test_a_header_may_have_a_quoted_line_break(tmp_path, monkeypatch, size):
+    monkeypatch.setattr(source, "_BLOCK_BYTES", size)
+    text = '"Case\nid",step,"Cost\n(EUR)"\n1,a,2\n'
+    assert read(tmp_path, text, column="step", key="Case id") == [(4, "1", "a")]
+
+
+def test_a_json_field_may_come_late(tmp_path):
+    text = '{"other": "a"}\n' * 50_000 + '{"step": "b"}\n'
+    assert read(tmp_path, text, column="step", live=True) == [(50_001, None, "b")]
+
+
+@pytest.mark.parametrize("size", [1, 7, 1000])
+def test_joined_gzip_files_are_read_in_pieces_of_any_size(tmp_path, monkeypatch, size):
+    monkeypatch.setattr(source, "_BLOCK_BYTES", size)
+    contents = gzip.compress(b"a\n" * 50) + b"\0\0" + gzip.compress(b"b\n")
+    assert "".join(event[2] for event in read(tmp_path, contents)) == "a" * 50 + "b"
+
+
+def test_parquet_gives_what_csv_gives(shell):
+    days = [datetime.datetime(2024, 1, day, tzinfo=datetime.UTC) for day in (4, 3, 1, 2)]
+    values = [1.02, 950, 3, None]
+    columns = {"day": days, "a": [{"b": value} for value in values], "c": [[1]] * 4}
+    parquet.write_table(pa.table(columns), saved := io.BytesIO())
+    text = "day,a.b\n" + "".join(f"{d},{v or ''}\n" for d, v in zip(days, values, strict=True))
+    contents = saved.getvalue()
+    for command in "forecast --column A.b", "predict --column a.b --top 0":
+        assert shell.report(command, contents) == shell.report(command, text)
+    assert "no column 'x' among 'day'" in shell.error("predict --column x", contents)
+    assert "holds lists" in shell.error("predict --column c", contents)
+    assert "cannot be read" in shell.error("predict --column c", contents[:-9])
+    assert "Parquet, which needs --column" in shell.error("predict", contents)
+
+
+@pytest.mark.parametrize("command", ["predict", "forecast", "predict --column step"])
+def test_xml_is_refused_by_name(shell, command):
+    assert "XML" in shell.error(command, '<?xml version="1.0"?>\n<log>\n<step/>\n</log>\n')
+
+
+def test_each_line_may_be_a_session(shell):
+    model = so.Predictor(end="\n")
+    bits = model.learn_sequence(["a", "b c", "\n", "b c", "\n"] * 20)
+    report = shell.report("predict --sessions --delimiter ,", "a, b c\n\nb c,\n" * 20)
+    assert report["bits_per_symbol"] == pytest.approx(bits.mean(), abs=1e-6)
+    found = read(shell.folder, "a  b\n\nc", sessions=True)
+    assert [(line, symbol) for line, _, symbol in found] == [
+        *zip([1, 1, 1, 3, 3], "ab\nc\n", strict=True)
+    ]
