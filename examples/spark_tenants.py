@@ -2,7 +2,7 @@
 
 Every tenant has its own routine of the same six actions, so no action is odd in itself. Files
 stand in for Kafka: one arrives each day, and the query stops and resumes from its checkpoint.
-It needs Java and `pip install 'streamoom[spark]'`.
+It needs Java, and `pip install ".[spark]"` in a clone.
 
     python examples/spark_tenants.py
 """

@@ -1,4 +1,4 @@
-"""Checks a frame's columns on the driver, and lays them out for the workers.
+"""Checks a frame's columns on the driver, and renames them for the workers.
 
 Workers know columns by position. Names with dots or backticks, and repeated names, then do no harm.
 """
@@ -14,24 +14,24 @@ import numpy as np
 
 from streamoom._core.symbols import brief
 from streamoom.predictors.base import SymbolPredictor
-from streamoom.spark.scoring import STREAM, TIE, Model
+from streamoom.spark.scoring import STREAM, Model
 
 with suppress(ImportError):
     from pyspark.sql import Column, DataFrame, functions, types
 
-_INTEGERS = ("byte", "short", "integer", "long")
-_NUMBERS = ("boolean", *_INTEGERS, "float", "double")
-_TEXTS = {"string": str, "binary": bytes}
+_INTEGER_TYPES = ("byte", "short", "integer", "long")
+_NUMBER_TYPES = ("boolean", *_INTEGER_TYPES, "float", "double")
+_TEXT_TYPES = {"string": str, "binary": bytes}
 # Saved models hold these as they are.
-_SYMBOLS = (*_TEXTS, *_NUMBERS)
-_VALUES = (*_NUMBERS, "decimal")
+_SYMBOL_TYPES = (*_TEXT_TYPES, *_NUMBER_TYPES)
+_VALUE_TYPES = (*_NUMBER_TYPES, "decimal")
 # These have one spelling as text, whatever the session's time zone.
-_NAMES = (*_TEXTS, "boolean", *_INTEGERS, "decimal", "date")
-_SORTABLE = (*_SYMBOLS, "decimal", "date", "timestamp", "timestamp_ntz")
+_BY_TYPES = (*_TEXT_TYPES, "boolean", *_INTEGER_TYPES, "decimal", "date")
+_ORDER_TYPES = (*_SYMBOL_TYPES, "decimal", "date", "timestamp", "timestamp_ntz")
 
 
 class Roles(NamedTuple):
-    """The workers' names for the columns that `score` was given."""
+    """The aliases of the columns that `score` reads."""
 
     by: list[str]
     symbol: str
@@ -39,25 +39,27 @@ class Roles(NamedTuple):
     order: list[str]
 
 
-def roles(schema: types.StructType, model: Model, by: Any, symbol: Any, order: Any) -> Roles:
+def find_roles(schema: types.StructType, model: Model, by: Any, symbol: Any, order: Any) -> Roles:
+    """Find the named columns, and raise unless each is there once, with a type that suits."""
     key = None
     if isinstance(model, SymbolPredictor):
-        at = _position(schema, "symbol", symbol, _SYMBOLS)
-        _check_can_hold(schema[at], "alphabet", model.alphabet)
-        _check_can_hold(schema[at], "end", None if model.end is None else [model.end])
+        position = _position(schema, "symbol", symbol, _SYMBOL_TYPES)
+        _check_can_match(schema[position], "alphabet", model.alphabet)
+        _check_can_match(schema[position], "end", None if model.end is None else [model.end])
         if model.key is not None:
-            key = _alias(_position(schema, "the model's key", model.key, _SYMBOLS))
+            key = _alias(_position(schema, "the model's key", model.key, _SYMBOL_TYPES))
     else:
-        at = _position(schema, "a forecaster's symbol", symbol, _VALUES)
+        position = _position(schema, "a forecaster's symbol", symbol, _VALUE_TYPES)
     return Roles(
-        _aliases(schema, "by", by, _NAMES),
-        _alias(at),
+        _aliases(schema, "by", by, _BY_TYPES),
+        _alias(position),
         key,
-        _aliases(schema, "order", order, _SORTABLE),
+        _aliases(schema, "order", order, _ORDER_TYPES),
     )
 
 
 def check_output(schema: types.StructType, output: Any) -> None:
+    """Raise unless `output` can name a new column."""
     if not isinstance(output, str):
         raise TypeError(f"output must be a name for the new column, not {brief(output)}")
     for name in schema.names:
@@ -67,27 +69,26 @@ def check_output(schema: types.StructType, output: Any) -> None:
             )
 
 
-def prepared(frame: DataFrame, by: list[str]) -> DataFrame:
-    """The columns under their aliases, with each row's stream and its last tie-breaker."""
+def aliased(frame: DataFrame, by: list[str]) -> DataFrame:
+    """Rename each column to its alias, and add the name of each row's stream."""
     rows = frame.toDF(*map(_alias, range(len(frame.columns))))
-    # Spark hashes no maps or variants, but it spells out anything.
-    contents = [
-        rows[field.name] if _kind(field) in _SORTABLE else rows[field.name].cast("string")
-        for field in rows.schema
-    ]
-    stream = _stream([rows[name] for name in by])
-    return rows.withColumns({STREAM: stream, TIE: functions.xxhash64(*contents)})
+    return rows.withColumn(STREAM, _stream_name([rows[name] for name in by]))
 
 
-def _stream(parts: list[Column]) -> Column:
-    """Bytes that name the stream, or null if any part is. Checkpoints hold them: change nothing."""
-    *leading, last = (_spelt(part) for part in parts)
+def _stream_name(parts: list[Column]) -> Column:
+    """Join the parts into bytes that no other parts give, or null if any part is null.
+
+    Checkpoints find a stream's model by these bytes, so the encoding can never change.
+    """
+    *leading, last = map(_as_bytes, parts)
     colon = functions.lit(b":")
-    sized = [piece for part in leading for piece in (_spelt(functions.length(part)), colon, part)]
-    return functions.concat(*sized, last)
+    prefixed = [
+        piece for part in leading for piece in (_as_bytes(functions.length(part)), colon, part)
+    ]
+    return functions.concat(*prefixed, last)
 
 
-def _spelt(column: Column) -> Column:
+def _as_bytes(column: Column) -> Column:
     return column.cast("string").cast("binary")
 
 
@@ -95,14 +96,16 @@ def _alias(position: int) -> str:
     return f"column_{position}"
 
 
-def _aliases(schema: types.StructType, role: str, names: Any, kinds: Collection[str]) -> list[str]:
+def _aliases(
+    schema: types.StructType, role: str, names: Any, allowed: Collection[str]
+) -> list[str]:
     listed = names if isinstance(names, list | tuple) else [names]
     if not listed:
         raise ValueError(f"{role} must name at least one column")
-    return [_alias(_position(schema, role, name, kinds)) for name in listed]
+    return [_alias(_position(schema, role, name, allowed)) for name in listed]
 
 
-def _position(schema: types.StructType, role: str, name: Any, kinds: Collection[str]) -> int:
+def _position(schema: types.StructType, role: str, name: Any, allowed: Collection[str]) -> int:
     if not isinstance(name, str):
         raise TypeError(f"{role} must be the name of a column, not {brief(name)}")
     if (count := schema.names.count(name)) != 1:
@@ -110,23 +113,28 @@ def _position(schema: types.StructType, role: str, name: Any, kinds: Collection[
             f"{role} is {name!r}, and the frame has {count or 'no'} columns of that name: "
             f"it has {schema.names}"
         )
-    if _kind(schema[name]) not in kinds:
+    if _type_name(schema[name]) not in allowed:
         raise TypeError(
             f"{role} is the column {name!r}, of type {schema[name].dataType.simpleString()}: "
-            f"cast it to one of {', '.join(kinds)}"
+            f"cast it to one of {', '.join(allowed)}"
         )
     return int(schema.names.index(name))
 
 
-def _kind(field: types.StructField) -> str:
+def _type_name(field: types.StructField) -> str:
     return str(field.dataType.typeName())
 
 
-def _check_can_hold(field: types.StructField, what: str, symbols: Sequence[Any] | None) -> None:
-    """With "7" for 7, no row would be scored, or no sequence would end."""
-    kind = _TEXTS.get(_kind(field), (Number, np.bool_))
-    if symbols is not None and not any(isinstance(symbol, kind) for symbol in symbols):
+def _check_can_match(
+    field: types.StructField, parameter: str, symbols: Sequence[Any] | None
+) -> None:
+    """Raise if the column's type can hold none of the symbols.
+
+    With "7" in the column and 7 in the model, no row would be scored, or no sequence would end.
+    """
+    python_type = _TEXT_TYPES.get(_type_name(field), (Number, np.bool_))
+    if symbols is not None and not any(isinstance(symbol, python_type) for symbol in symbols):
         raise TypeError(
             f"the column {field.name!r}, of type {field.dataType.simpleString()}, can never match "
-            f"the model's {what}, {brief(symbols)}: cast the column"
+            f"the model's {parameter}, {brief(symbols)}: cast the column"
         )

@@ -12,45 +12,59 @@ from itertools import pairwise
 
 import numpy as np
 
-from streamoom.spark.scoring import STREAM
+from streamoom.spark.scoring import ROW_NUMBER, STREAM
 
 with suppress(ImportError):
     import pyarrow as pa
+    from pyspark import TaskContext
 
 PARCEL = "parcel"
 # Rows are gathered up to this size before they are split by stream: more makes fewer parcels.
 _GATHERED_BYTES = 16 * 2**20
+# As in `monotonically_increasing_id`, which Spark refuses in a streaming query.
+_ROW_NUMBERS_PER_PARTITION = 2**33
 
 
-def wrap(table: pa.Table) -> bytes:
+def serialize(table: pa.Table) -> bytes:
+    """Write a table as one parcel."""
     sink = pa.BufferOutputStream()
     with pa.ipc.new_stream(sink, table.schema) as writer:
         writer.write_table(table)
     return bytes(sink.getvalue())
 
 
-def unwrap(parcels: Iterable[bytes]) -> pa.Table:
+def deserialize(parcels: Iterable[bytes]) -> pa.Table:
+    """Read one or more parcels as one table."""
     return pa.concat_tables(pa.ipc.open_stream(parcel).read_all() for parcel in parcels)
 
 
 def pack(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    """From rows to parcels, each beside the name of its stream."""
-    for table in _gathered(batches):
+    """Number a partition's rows, and group them into parcels, each beside its stream's name."""
+    task = TaskContext.get()
+    assert task is not None
+    first = task.partitionId() * _ROW_NUMBERS_PER_PARTITION
+    for rows in _gather(batches):
+        table = rows.append_column(ROW_NUMBER, pa.array(np.arange(first, first + len(rows))))
+        first += len(rows)
         streams = table[STREAM].dictionary_encode(null_encoding="encode").combine_chunks()
         codes = streams.indices.to_numpy()
         grouped = table.take(codes.argsort())
         edges = pairwise([0, *np.bincount(codes).cumsum().tolist()])
-        parcels = pa.array([wrap(grouped[begin:end]) for begin, end in edges], table[STREAM].type)
+        parcels = pa.array(
+            [serialize(grouped[begin:end]) for begin, end in edges], table[STREAM].type
+        )
         yield from pa.table({STREAM: streams.dictionary, PARCEL: parcels}).to_batches()
 
 
 def unpack(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """Turn parcels back into rows, and drop the nulls that stand for no parcel."""
     for batch in batches:
-        if len(batch):
-            yield from unwrap(batch[PARCEL].to_pylist()).combine_chunks().to_batches()
+        if parcels := batch[PARCEL].drop_null().to_pylist():
+            yield from deserialize(parcels).combine_chunks().to_batches()
 
 
-def _gathered(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
+def _gather(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
+    """Join Arrow batches into tables of about `_GATHERED_BYTES`."""
     held, size = [], 0
     for batch in filter(len, batches):
         held.append(batch)

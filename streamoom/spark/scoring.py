@@ -23,11 +23,13 @@ with suppress(ImportError):
 
 Model: TypeAlias = SymbolPredictor | SNLSForecaster
 
-STREAM, TIE, BITS = "stream", "tie", "bits"
+# Columns that are added to the user's: the name of a row's stream, a number that rises with the
+# row's place in the input frame, and the result.
+STREAM, ROW_NUMBER, BITS = "stream", "row_number", "bits"
 
 
-def copier(model: Model) -> Callable[[], Model]:
-    """A picklable maker of copies of the model as it is now."""
+def model_factory(model: Model) -> Callable[[], Model]:
+    """Return a picklable function that makes copies of the model as it is now."""
     if not isinstance(model, SymbolPredictor | SNLSForecaster):
         raise TypeError(
             f"model must be a symbol predictor, such as Predictor(), or an SNLSForecaster(), "
@@ -39,50 +41,54 @@ def copier(model: Model) -> Callable[[], Model]:
     return make if archive.dumps(make()) == saved else partial(archive.loads, saved)
 
 
-def input_of(model: Model) -> str:
+def describe_input(model: Model) -> str:
+    """Say what the model reads. Models with the same description can share a checkpoint."""
     if isinstance(model, SNLSForecaster):
         return "numbers"
     return "symbols without a key" if model.key is None else "symbols with a key"
 
 
 class Scorer(NamedTuple):
+    """What a worker needs to score a stream: a maker of models, and the columns to read."""
+
     new_model: Callable[[], Model]
     symbol: str
     key: str | None
     order: list[str]
 
-    def scored(self, model: Model, table: pa.Table) -> pa.Table:
-        """Teach `model` the rows, and add their bits. The rows stay where they are."""
-        places = self._places(table)
+    def add_bits(self, model: Model, table: pa.Table) -> pa.Table:
+        """Teach `model` the rows in order, and return the table with a column of their bits."""
+        indices = self._sorted_indices(table)
         symbols = table[self.symbol]
         bits = np.full(len(table), np.nan)
         if isinstance(model, SNLSForecaster):
-            bits[places] = _learn_values(model, _floats(symbols)[places])
+            bits[indices] = _learn_values(model, _as_floats(symbols)[indices])
         else:
             keys = None if self.key is None else table[self.key]
-            bits[places] = _learn_symbols(model, symbols, keys, places)
+            bits[indices] = _learn_symbols(model, symbols, keys, indices)
         return table.append_column(BITS, pa.array(bits, mask=np.isnan(bits)))
 
-    def _places(self, table: pa.Table) -> NDArray[Any]:
-        """The rows that have a place in a stream, in order."""
-        ranks = [*self.order, self.symbol, self.key or TIE, TIE]
-        places: NDArray[Any] = compute.sort_indices(
-            table, [(name, "ascending") for name in dict.fromkeys(ranks)]
-        ).to_numpy()
+    def _sorted_indices(self, table: pa.Table) -> NDArray[Any]:
+        """Return the rows' indices in learning order, without rows that lack a stream or order."""
+        sort_keys = [(name, "ascending") for name in dict.fromkeys([*self.order, ROW_NUMBER])]
+        indices: NDArray[Any] = compute.sort_indices(table, sort_keys).to_numpy()
         for name in (STREAM, *self.order):
             column = table[name]
             if column.null_count or pa.types.is_floating(column.type):
-                places = places[~column.is_null(nan_is_null=True).to_numpy()[places]]
-        return places
+                indices = indices[~column.is_null(nan_is_null=True).to_numpy()[indices]]
+        return indices
 
 
-def _floats(column: pa.ChunkedArray) -> Floats:
-    """What `float` gives, and NaN for null. Arrow's own cast rounds decimals differently."""
+def _as_floats(column: pa.ChunkedArray) -> Floats:
+    """Convert as `float` does, with NaN for null. Arrow's own cast rounds decimals otherwise."""
     return np.asarray(column.to_numpy(), np.float64)
 
 
 def _learn_values(model: SNLSForecaster, values: Floats) -> Floats:
-    """A value that cannot be learnt is a missing reading: time passes, so a season keeps step."""
+    """Teach a forecaster the values, and return their bits.
+
+    A value that it cannot learn gets NaN and counts as a missing step, so a season keeps its phase.
+    """
     bits, begin = np.full(len(values), np.nan), 0
     for gap in np.flatnonzero(~(np.abs(values) <= LARGEST)).tolist():
         bits[begin:gap] = model.learn_sequence(values[begin:gap])
@@ -96,33 +102,37 @@ def _learn_symbols(
     model: SymbolPredictor,
     symbols: pa.ChunkedArray,
     keys: pa.ChunkedArray | None,
-    places: NDArray[Any],
+    indices: NDArray[Any],
 ) -> Floats:
+    """Teach a predictor the symbols at the indices, and return their bits, or NaN if refused."""
     # Asking changes no model, and raises just what learning would.
-    ys, usable = _checked(symbols, places, partial(model.codelength_one, {model.key: 0}))
-    bits = np.full(len(places), np.nan)
+    x = {} if model.key is None else {model.key: 0}
+    ys, valid = _values_and_validity(symbols, indices, partial(model.codelength_one, x))
+    bits = np.full(len(indices), np.nan)
     if keys is None:
-        bits[usable] = model.learn_sequence(ys[usable])
+        bits[valid] = model.learn_sequence(ys[valid])
     else:
-        names, named = _checked(keys, places, lambda key: model.novelty_proba_one({model.key: key}))
-        usable &= named
-        bits[usable] = model.learn_sequence(ys[usable], names[usable])
+        key_values, valid_keys = _values_and_validity(
+            keys, indices, lambda key: model.novelty_proba_one({model.key: key})
+        )
+        valid &= valid_keys
+        bits[valid] = model.learn_sequence(ys[valid], key_values[valid])
     return bits
 
 
-def _checked(
-    column: pa.ChunkedArray, places: NDArray[Any], check: Callable[[Any], object]
+def _values_and_validity(
+    column: pa.ChunkedArray, indices: NDArray[Any], check: Callable[[Any], object]
 ) -> tuple[NDArray[np.object_], NDArray[np.bool_]]:
-    """The Python values at those places, and whether each passes the check."""
+    """Return the Python values at the indices, and whether `check` accepts each."""
     encoded = column.dictionary_encode(null_encoding="encode").combine_chunks()
     distinct = _python_values(encoded.dictionary)
-    passes = np.zeros(len(distinct), np.bool_)
+    valid = np.zeros(len(distinct), np.bool_)
     for code, value in enumerate(distinct):
         with suppress(ValueError):
             check(value)
-            passes[code] = True
-    codes = encoded.indices.to_numpy()[places]
-    return np.array(distinct, object)[codes], passes[codes]
+            valid[code] = True
+    codes = encoded.indices.to_numpy()[indices]
+    return np.array(distinct, object)[codes], valid[codes]
 
 
 def _python_values(array: pa.Array) -> list[Any]:

@@ -4,6 +4,7 @@ import copy
 import os
 import random
 from collections import defaultdict, namedtuple
+from contextlib import contextmanager
 
 import streamoom as so
 from tests.streams import markov_chain
@@ -54,6 +55,22 @@ def bits_by_id(frame):
     rows = frame.select("id", "bits").collect()
     assert len(rows) == len(dict(rows)), "a row came out twice"
     return dict(rows)
+
+
+@contextmanager
+def settings(spark, changes):
+    """Change the session's settings for a while. None stands for a setting that is not set."""
+
+    def apply(values):
+        for name, value in values.items():
+            spark.conf.unset(name) if value is None else spark.conf.set(name, value)
+
+    before = {name: spark.conf.get(name, None) for name in changes}
+    apply(changes)
+    try:
+        yield
+    finally:
+        apply(before)
 
 
 class Feed:

@@ -1,5 +1,6 @@
 """What holds for batch and streaming frames alike. One file, so that one Spark serves it all."""
 
+import json
 import math
 import random
 from datetime import timedelta
@@ -17,6 +18,7 @@ from tests.spark.harness import (
     make_events,
     plain_loop,
     schema,
+    settings,
     shuffled,
 )
 from tests.streams import KINDS
@@ -106,20 +108,35 @@ def test_types_of_symbol(spark, model, kind, values):
     assert in_batch(spark, model(), events, kind) == plain_loop(model(), events)
 
 
-def test_ties_go_by_symbol_then_key_and_never_by_arrival(spark, score):
+def test_tied_rows_keep_the_order_of_the_frame(spark, score):
     model = so.Predictor(key="case")
-    events = [row._replace(time=row.time // 20) for row in make_events(200)]
-    frame = spark.createDataFrame(shuffled(events, 1), schema())
-    bits = bits_by_id(score(frame, model, **COLUMNS))
-    assert bits == in_batch(spark, model, events)
+    events = shuffled([row._replace(time=row.time // 20) for row in make_events(200)])
+    bits = bits_by_id(score(spark.createDataFrame(events, schema()), model, **COLUMNS))
+    assert bits == plain_loop(model, sorted(events, key=lambda row: row.time))
 
-    def place(row):
-        return row.tenant, row.time, row.event, row.case
 
-    expected = plain_loop(model, sorted(events, key=place))
-    assert sorted((place(row), bits[row.id]) for row in events) == sorted(
-        (place(row), expected[row.id]) for row in events
-    )
+def test_tied_rows_keep_their_order_across_the_partitions_of_a_micro_batch(spark, tmp_path):
+    feed, model = Feed(spark, tmp_path, schema()), so.Predictor()
+    events = [row._replace(time=0) for row in make_events(400)]
+    (feed.inbox / "events.json").write_text("\n".join(json.dumps(row._asdict()) for row in events))
+    source = spark.readStream.schema(schema()).json(str(feed.inbox))
+    source = source.selectExpr("*", "spark_partition_id() as part")
+    with settings(spark, {"spark.sql.files.maxPartitionBytes": 20_000}):
+        scored = feed.run(so.spark.score(source, model, **COLUMNS))
+    assert scored.select("part").distinct().count() > 2
+    assert bits_by_id(scored) == plain_loop(model, events)
+
+
+def test_a_pair_swapped_within_one_tick_is_the_most_surprising(spark, score):
+    visits = [("pay", "login") if time == 70 else ("login", "pay") for time in range(80)]
+    events = [
+        Event(2 * time + step, "shop", time, event)
+        for time, visit in enumerate(visits)
+        for step, event in enumerate(visit)
+    ]
+    bits = bits_by_id(score(spark.createDataFrame(events, schema()), so.Predictor(), **COLUMNS))
+    assert max(range(20, len(events)), key=bits.get) in (140, 141)
+    assert bits[140] > 4
 
 
 def test_several_columns_name_a_stream_and_order_it(spark):

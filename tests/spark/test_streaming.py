@@ -1,13 +1,17 @@
 """State across micro-batches, restarts, a killed driver and idle time."""
 
+import json
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
 import time
+import tracemalloc
 from datetime import timedelta
 from pathlib import Path
+from unittest.mock import MagicMock
 
 import pytest
 
@@ -15,15 +19,19 @@ import streamoom as so
 from streamoom._storage import archive
 from tests.spark.harness import (
     COLUMNS,
+    Event,
     Feed,
     bits_by_id,
     make_events,
     plain_loop,
     schema,
+    settings,
     shuffled,
 )
+from tests.spark.saved_checkpoint import run_micro_batch
 
 ROOT = Path(__file__).parents[2]
+ARROW_BATCH_ROWS = "spark.sql.execution.arrow.maxRecordsPerBatch"
 
 
 def wait_until(condition):
@@ -36,9 +44,14 @@ def wait_until(condition):
 @pytest.fixture
 def no_empty_batches(spark):
     """So that timeouts fire only beside rows, and a query with timeouts ends when they do."""
-    spark.conf.set(setting := "spark.sql.streaming.noDataMicroBatches.enabled", False)
-    yield
-    spark.conf.unset(setting)
+    with settings(spark, {"spark.sql.streaming.noDataMicroBatches.enabled": False}):
+        yield
+
+
+def saved_models(spark, checkpoint):
+    state = spark.read.format("statestore").load(str(checkpoint))
+    rows = state.selectExpr("string(key.stream)", "value.groupState.model").collect()
+    return {stream: archive.loads(saved) for stream, saved in rows}
 
 
 def test_a_killed_driver_resumes_from_its_checkpoint(spark, tmp_path):
@@ -57,12 +70,26 @@ def test_a_killed_driver_resumes_from_its_checkpoint(spark, tmp_path):
     scored = feed.run(so.spark.score(feed.frame, model, **COLUMNS))
     assert bits_by_id(scored) == plain_loop(model, events)
 
-    state = spark.read.format("statestore").load(str(tmp_path / "checkpoint"))
-    saved = dict(state.selectExpr("string(key.stream)", "value.groupState.model").collect())
     own = [row for row in events if row.tenant == "b"]
     model.learn_sequence([row.event for row in own], [row.case for row in own])
-    resumed = archive.loads(saved["b"])
+    resumed = saved_models(spark, tmp_path / "checkpoint")["b"]
     assert resumed.predict_proba_one({"case": 1}) == model.predict_proba_one({"case": 1})
+
+
+@pytest.mark.parametrize("folder", sorted(ROOT.glob("tests/saved/*")), ids=lambda f: f.name)
+def test_a_checkpoint_of_each_format_resumes(spark, tmp_path, folder):
+    shutil.unpack_archive(folder / "spark-checkpoint.zip", tmp_path)
+    models = saved_models(spark, tmp_path)
+    rows = run_micro_batch(spark, tmp_path)
+    assert [row.value for row in rows] == list(range(1200, 1800))
+    bits_when_written = json.loads((folder / "spark.json").read_text())["later_bits"]
+    for host, n_learnt in enumerate([500, 500, 200]):
+        model, own = models[f"4:site{host}"], [row for row in rows if row.host == host]
+        assert model.n_learnt == n_learnt
+        bits = model.learn_sequence([row.event for row in own], [row.case for row in own])
+        assert [row.bits for row in own] == list(bits)
+        # So few events allow no tight bound, but a new model needs several times as many bits.
+        assert bits.sum() < 1.5 * bits_when_written[host]
 
 
 def test_late_rows_are_learnt_on_arrival_whatever_the_watermark(spark, tmp_path):
@@ -124,14 +151,73 @@ def test_a_stream_expires_with_no_further_input(spark, tmp_path):
 
 
 @pytest.mark.usefixtures("no_empty_batches")
+@pytest.mark.parametrize("timed_out", [True, False], ids=["expiring", "active"])
+def test_a_worker_holds_few_of_many_models_at_once(spark, tmp_path, monkeypatch, timed_out):
+    from pyspark.sql import GroupedData
+
+    n_streams, report, apply = 500, tmp_path / "peak", GroupedData.applyInPandasWithState
+    calls = []
+
+    def apply_traced(groups, update, *arguments):
+        """Report the most that the worker allocates from the first stream to the last."""
+
+        def traced(key, chunks, state):
+            yield from update(key, chunks, state)
+            if state.hasTimedOut == timed_out:
+                calls.append(key)
+                if len(calls) == 1:
+                    tracemalloc.start()
+                elif len(calls) == n_streams:
+                    report.write_text(str(tracemalloc.get_traced_memory()[1]))
+                    tracemalloc.stop()
+
+        return apply(groups, traced, *arguments)
+
+    monkeypatch.setattr(GroupedData, "applyInPandasWithState", apply_traced)
+    feed, model = Feed(spark, tmp_path, schema()), so.MarkovPredictor()
+    model.learn_sequence([f"{number:01000}" for number in range(200)])
+    feed.add([Event(number, str(number), 0, "login") for number in range(n_streams)])
+    if timed_out:
+        feed.add([Event(n_streams, "another", 0, "login")])
+    with settings(spark, {ARROW_BATCH_ROWS: None, "spark.sql.shuffle.partitions": 1}):
+        expiry = timedelta(milliseconds=1)
+        scored = feed.run(so.spark.score(feed.frame, model, **COLUMNS, expire_after=expiry))
+    assert len(bits_by_id(scored)) == n_streams + timed_out
+    # Timeouts arrive 100 to a batch, in two or three copies. New streams bring no model.
+    most = 350 if timed_out else 100
+    assert int(report.read_text()) / len(archive.dumps(model)) < most
+
+
+@pytest.mark.parametrize(
+    ("streaming", "before", "after"),
+    [(True, None, "100"), (True, 5000, "5000"), (False, None, None)],
+)
+def test_only_a_streaming_frame_limits_arrow_batches_and_only_if_the_user_has_not(
+    spark, tmp_path, streaming, before, after
+):
+    frame = (
+        Feed(spark, tmp_path, schema()).frame if streaming else spark.createDataFrame([], schema())
+    )
+    with settings(spark, {ARROW_BATCH_ROWS: before}):
+        so.spark.score(frame, so.Predictor(), **COLUMNS)
+        assert spark.conf.get(ARROW_BATCH_ROWS, None) == after
+
+
+@pytest.mark.usefixtures("no_empty_batches")
 def test_the_manual_runs(spark, tmp_path):
-    """Files of Kafka's columns stand in for the broker."""
-    batch, _, parse, *_ = re.findall(
+    """A mock and files of Kafka's columns stand in for the broker."""
+    batch, subscribe, parse, *_ = re.findall(
         r"```python\n(.*?)```", (ROOT / "docs/spark.md").read_text(), re.S
     )
     names = {"spark": spark}
     exec(batch, names)
     assert names["scored"].where("bits >= 0").count() == names["events"].count()
+
+    session = MagicMock()
+    reader = session.readStream.format.return_value
+    reader.option.return_value = reader
+    exec(subscribe, {"spark": session})
+    reader.option.assert_any_call("startingOffsets", "earliest")
 
     feed = Feed(spark, tmp_path, "value binary, partition int, offset long")
     message = b'{"tenant": "a", "time": "2026-01-01T00:00:00Z", "event": "login"}'
