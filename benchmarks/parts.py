@@ -8,22 +8,23 @@ import streamoom as so
 from benchmarks import data
 from benchmarks.measure import table
 from benchmarks.quality import learn
-from streamoom.predictors.mixer import PARTS
+
+PARTS = list(so.Predictor().weights)
 
 
-def without(part):
+def without(name):
     class Reduced(so.Predictor):
-        def _design(self):
-            design = super()._design()
-            return design._replace(parts=tuple(name for name in design.parts if name != part))
+        def _parts(self):
+            return [part for part in super()._parts() if part.name != name]
 
     return Reduced
 
 
-def without_tree(**settings):
-    model = so.SuffixTreePredictor(**settings)
-    model._engine.parts.schedule["max_text"] = 0  # no text is retained, so nothing ever matches
-    return model
+class WithoutTree(so.SuffixTreePredictor):
+    def _parts(self):
+        parts = super()._parts()
+        parts[-1].needs_text = False  # no text is retained, so nothing ever matches
+        return parts
 
 
 def streams(options):
@@ -46,5 +47,5 @@ def report(options):
     for stream in streams(options):
         whole = learn(stream)
         losses = [learn(stream, without(part)) - whole for part in PARTS]
-        losses.append(learn(stream, without_tree) - learn(stream, so.SuffixTreePredictor))
+        losses.append(learn(stream, WithoutTree) - learn(stream, so.SuffixTreePredictor))
         row(stream.name, f"{whole:.3f}", *(f"{round(loss, 3) + 0:+.3f}" for loss in losses))

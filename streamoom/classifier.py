@@ -255,8 +255,8 @@ class SNMLClassifier(Estimator, base.Classifier):
         require((0 if self._closed else len(codes)) <= head.n_new <= clock, "n_new")
         pool, head.n_labels = self._pool, len(codes)
         self._pool = pool._replace(
-            counts=tables.restored(pool.counts, state["counts"], ["pages", "correction"]),
-            exponents=tables.restored(pool.exponents, state["exponents"], ["value"]),
+            counts=tables.fitted(pool.counts, state["counts"]),
+            exponents=tables.fitted(pool.exponents, state["exponents"]),
         )
         self._make_room(len(codes), 0)
         self._pool.born[: len(codes)] = born

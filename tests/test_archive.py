@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 import streamoom as so
 from streamoom._storage import archive
 from streamoom._storage.state import FORMAT_VERSION
-from tests.streams import KINDS, markov_chain, source_text, word_stream
+from tests.streams import KINDS, markov_chain, source_text
 
 SYMBOLS = [
     *("text", "\ud800", "", b"\xff", 2**80, -0.5, float("inf"), True, (1, ("a", b"b"), 2.5), ()),
@@ -52,7 +52,7 @@ def test_symbols_and_keys_keep_their_types(alphabet):
     model.learn_sequence(SYMBOLS, keys[: len(SYMBOLS)])
     loaded = archive.loads(archive.dumps(model))
     assert repr(list(loaded.predict_proba_one({("k", 1): 0}))) == repr(SYMBOLS)
-    assert repr(loaded._engine.keys.slots.keys()) == repr(model._engine.keys.slots.keys())
+    assert repr(loaded._engine.keys.entries.keys()) == repr(model._engine.keys.entries.keys())
 
 
 def test_another_type_is_refused_before_anything_is_written_but_pickles(tmp_path):
@@ -198,17 +198,6 @@ def test_a_wrong_value_under_a_right_checksum_is_refused_or_harmless(kind, rando
         return
     assert len(carry_on(model)) == 700
     assert len(model.predict_proba_one({model.key: 1})) >= 18
-
-
-@pytest.mark.parametrize("kind", KINDS)
-def test_working_tables_of_another_layout_are_learnt_again(kind):
-    words = word_stream(12_000, 200)
-    model, rebuilt = kind(), kind()
-    model.learn_sequence(words[:10_000])
-    rebuilt.__setstate__(model.__getstate__() | {"working": {"layout": 0}})
-    expected = model.learn_sequence(words[10_000:]).mean()
-    assert rebuilt.learn_sequence(words[10_000:]).mean() == pytest.approx(expected, rel=0.01)
-    assert rebuilt.n_learnt == 12_000
 
 
 def test_a_note_is_saved_beside_the_model_and_load_ignores_it(tmp_path):

@@ -14,6 +14,7 @@ import pytest
 import streamoom as so
 from streamoom._storage import archive
 from streamoom._storage.state import FORMAT_VERSION, Persistent
+from streamoom.predictors import budget
 from tests.seasoned import SEASONED, events, seasoned
 
 FOLDER = Path(__file__).with_name("saved")
@@ -103,7 +104,7 @@ def summary(name, model):
     keys = events(name, later=False)[1] or []
     return {
         **{counter: getattr(model, counter) for counter in COUNTERS},
-        "symbols": list(model.predict_proba_one({model.key: 0})),
+        "symbols": list(model.predict_proba_one({model.key: 0} if model.key else {})),
         "guesses": [model.predict_one({model.key: key}) for key in keys[-200:]],
         "later_bits": model.learn_sequence(*events(name, later=True)).mean(),
     }
@@ -121,7 +122,9 @@ def test_a_saved_file_gives_the_answers_that_it_gave_when_written(folder, name, 
 
 @each_format
 @pytest.mark.parametrize("name", SEASONED)
-def test_a_seasoned_predictor_opens_whole_and_predicts_as_well(folder, name):
+@pytest.mark.parametrize("overhead", [0, 4_000, 16_000])
+def test_a_seasoned_predictor_opens_whole_and_predicts_as_well(folder, name, overhead, monkeypatch):
+    monkeypatch.setattr(budget, "FIXED_BYTES", budget.FIXED_BYTES + overhead)  # a tighter budget
     model = archive.loads(gzip.decompress((folder / f"{name}.model.gz").read_bytes()))
     assert model.nbytes <= model.max_memory_mb * 2**20
     found, expected = summary(name, model), answers(folder, "seasoned")[name]

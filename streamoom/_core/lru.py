@@ -1,7 +1,7 @@
 """A mapping within a budget of memory."""
 
 from collections import OrderedDict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Generic, TypeVar
 
 from streamoom._core.symbols import Symbol, brief, footprint
@@ -18,17 +18,20 @@ class Recent(Generic[Value]):
     Read through `entries`, and call its `move_to_end` to mark a use.
     """
 
-    def __init__(self, budget: float, size: Callable[[Value], int] = lambda _: 0) -> None:
+    def __init__(self, budget: float, size: Callable[[Value], int] | None = None) -> None:
         self.entries: OrderedDict[Symbol, Value] = OrderedDict()  # the least recently used first
         self.budget = int(budget)
         self.nbytes = 0
         self.n_dropped = 0
         self._size = size
-        # Equal keys can differ in size, as 1 and 1.0 do, so each entry's cost is kept.
-        self._costs: dict[Symbol, int] = {}
+        self._costs: dict[Symbol, int] = {}  # as they were charged, if values have a size
 
     def cost(self, key: Symbol, value: Value) -> int:
-        return _ENTRY_BYTES + footprint(key) + self._size(value)
+        return _ENTRY_BYTES + footprint(key) + (self._size(value) if self._size else 0)
+
+    @property
+    def overflows(self) -> bool:
+        return self.nbytes > self.budget
 
     def require_room(self, nbytes: int, what: Any) -> None:
         if nbytes > self.budget:
@@ -39,23 +42,33 @@ class Recent(Generic[Value]):
 
     def put(self, key: Symbol, value: Value) -> list[Value]:
         """Make this the latest entry, and return the values that it displaced."""
-        cost = self.cost(key, value)
-        self.require_room(cost, (key, value))
+        self.require_room(self.cost(key, value), (key, value))
         self.discard(key)
+        self.add(key, value)
         displaced = []
-        while self.nbytes + cost > self.budget:
-            stalest = next(iter(self.entries))
-            displaced.append(self.entries[stalest])
+        for stalest, held in self.surplus():
+            displaced.append(held)
             self.discard(stalest)
-            self.n_dropped += 1
-        self._costs[key], self.entries[key] = cost, value
-        self.nbytes += cost
         return displaced
+
+    def add(self, key: Symbol, value: Value) -> None:
+        """Enter a key that is absent, even beyond the budget."""
+        cost = self.cost(key, value)
+        if self._size:
+            self._costs[key] = cost
+        self.entries[key] = value
+        self.nbytes += cost
+
+    def surplus(self) -> Iterator[tuple[Symbol, Value]]:
+        """The stalest entry, for as long as the budget is exceeded. The caller discards each."""
+        while self.overflows:
+            yield next(iter(self.entries.items()))
+            self.n_dropped += 1
 
     def discard(self, key: Symbol) -> None:
         if key in self.entries:
-            del self.entries[key]
-            self.nbytes -= self._costs.pop(key)
+            value = self.entries.pop(key)
+            self.nbytes -= self._costs.pop(key) if self._size else self.cost(key, value)
 
     def refill(self, keys: list[Any], values: Iterable[Value], what: str) -> None:
         """Take saved entries, the least recently used first."""

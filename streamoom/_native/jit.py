@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from types import FunctionType
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
@@ -14,6 +15,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 Floats: TypeAlias = NDArray[np.float64]
 Floats32: TypeAlias = NDArray[np.float32]
 Codes: TypeAlias = NDArray[np.int32]
+Flags: TypeAlias = NDArray[np.bool_]
 Integers: TypeAlias = NDArray[np.int64]
 Records: TypeAlias = NDArray[Any]
 Record: TypeAlias = Any
@@ -24,11 +26,12 @@ wide: Callable[[Any], int] = cast(Any, np.int64)
 # Without its runtime numba counts no references, which makes a call several times cheaper.
 # In return a kernel cannot allocate: its caller passes every array that it writes.
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_SPECIALISED: list[Any] = []  # an entry point does not keep its compiled code alive
 
 
-def _compile(function: Function, **options: Any) -> Function:
+def _compile(function: Function, variant: str = "", **options: Any) -> Function:
     # numba's cache notices neither an edited callee in another file nor the bounds-check switch.
-    function.__qualname__ += f"_{source_digest(function.__module__)}"
+    function.__qualname__ += f"_{source_digest(function.__module__)}{variant}"
     function.__qualname__ += str(numba.config.BOUNDSCHECK or "")
     dispatcher = numba.njit(function, **_OPTIONS, **options)
     with suppress(RuntimeError, OSError):  # no folder for the cache is writable
@@ -55,6 +58,22 @@ def kernel(function: Function) -> Function:
 def bulk_kernel(function: Function) -> Function:
     """Compile a long job, which lets other threads run meanwhile."""
     return _compile(function, nogil=True)
+
+
+def specialised(
+    function: Callable[..., Any], signature: tuple[Any, ...], variant: str | None, bulk: bool
+) -> Callable[..., Any]:
+    """The direct entry point of a plain function, compiled for one signature.
+
+    `variant` stands for all else that the code depends on. None keeps it out of the cache.
+    """
+    if variant is None:
+        dispatcher: Any = numba.njit(function, nogil=bulk, **_OPTIONS)
+    else:
+        twin = FunctionType(function.__code__, function.__globals__)
+        dispatcher = _compile(twin, variant, nogil=bulk)
+    _SPECIALISED.append(dispatcher)
+    return cast(Callable[..., Any], dispatcher.compile(signature))
 
 
 class Entry:

@@ -80,6 +80,8 @@ class SurpriseDetector(Estimator, base.AnomalyDetector):
                 f"not {brief(model)}"
             )
         check_symbol(on, "on")
+        if self._symbolic:
+            model._warns_of_fields = False  # x holds the event
         rate = number("false_alarm_rate", false_alarm_rate, LEAST_RATE, GREATEST_RATE)
         if warm_up is not None:
             warm_up = whole_number("warm_up", warm_up, 0, 2**62)

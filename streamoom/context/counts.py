@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamoom._native.arrays import enlarged
+from streamoom._native.arrays import resized
 from streamoom._native.jit import (
     Codes,
+    Flags,
     Integers,
     Record,
     Records,
@@ -19,23 +20,26 @@ from streamoom._native.jit import (
     record,
     wide,
 )
+from streamoom._storage import fields
+from streamoom._storage.fields import saved
+from streamoom._storage.state import State, checked_array
 from streamoom.context import table as tables
 from streamoom.context.rules import RULES, gain
-from streamoom.context.table import MISSING, Table, enter, find, mix, tick, vacate
+from streamoom.context.table import KEY, MISSING, USED, Table, enter, find, mix, tick, vacate
 
 ROWS_PER_SYMBOL = 2
 CONTEXT = -1  # in a row's `symbol`
 
-_HEAD = record(rule=np.int64, n_births=np.int64)
+_HEAD = record(rule=np.int64, n_births=saved(np.int64))
 ROW = record(
-    key=np.int64,
-    tally=np.int64,
-    gain=np.float64,
+    key=KEY,
+    tally=saved(np.int64),
+    gain=saved(np.float64),
     # A context's serial number, or a pair's context's row. Pairs are keyed by that number, so
     # a context that was forgotten and returns does not find its old pairs.
-    origin=np.int64,
-    symbol=np.int32,
-    used=np.uint16,
+    origin=saved(np.int64),
+    symbol=saved(np.int32, CONTEXT),
+    used=USED,
 )
 
 
@@ -54,10 +58,33 @@ def new_counts(order: int, rule: str, max_bytes: int) -> Counts:
 
 
 def with_room(counts: Counts, rows: int = ROWS_PER_SYMBOL) -> Counts:
-    table, words = tables.with_room(counts.table, rows), counts.words
-    if len(words) < len(table.rows):
-        words = enlarged(words, len(table.rows))
+    return _with_table(counts, tables.with_room(counts.table, rows))
+
+
+def limited(counts: Counts, max_bytes: int) -> Counts:
+    if (max_rows := tables.rows_within(counts.table, max_bytes)) < counts.table.head[0].n_rows:
+        _clear_from(counts, max_rows)
+    return _with_table(counts, tables.limited(counts.table, max_bytes, movable=False))
+
+
+def _with_table(counts: Counts, table: Table) -> Counts:
+    words = counts.words
+    if len(words) != len(table.rows):
+        words = resized(words, len(table.rows), 2 * int(table.head[0].max_rows))
     return Counts(counts.head, table, words, counts.context)
+
+
+def exported(counts: Counts) -> State:
+    words = counts.words[: counts.table.head[0].n_rows].copy()
+    return {**fields.exported(counts.head), "table": tables.exported(counts.table), "words": words}
+
+
+def restored(empty: Counts, state: State) -> Counts:
+    counts = _with_table(empty, tables.restored(empty.table, state["table"]))
+    shape = int(counts.table.head[0].n_rows), len(empty.context)
+    counts.words[: shape[0]] = checked_array(state["words"], "a context", np.int32, shape, -1)
+    fields.fill(counts.head, state)
+    return counts
 
 
 @inline
@@ -120,17 +147,17 @@ def _claim(counts: Counts, key: int, now: int) -> int:
 
 
 @inline
-def _is_live_pair(rows: Records, row: int) -> bool:
-    pair = rows[row]
-    if pair.tally == 0 or pair.symbol == CONTEXT:
+def _is_live_pair(table: Table, row: int) -> bool:
+    pair = table.rows[row]
+    if pair.tally == 0 or pair.symbol == CONTEXT or pair.origin >= table.head[0].n_rows:
         return False
-    return bool(_pair_key(rows[pair.origin], pair.symbol) == pair.key)
+    return bool(_pair_key(table.rows[pair.origin], pair.symbol) == pair.key)
 
 
 @inline
 def _clear(counts: Counts, row: int) -> None:
     rows = counts.table.rows
-    if _is_live_pair(rows, row):
+    if _is_live_pair(counts.table, row):
         context = rows[rows[row].origin]
         context.tally -= rows[row].tally
         context.gain = max(context.gain - rows[row].gain, 0.0) if context.tally > 0 else 0.0
@@ -138,23 +165,35 @@ def _clear(counts: Counts, row: int) -> None:
 
 
 @bulk_kernel
-def forget_symbols(counts: Counts, limit: int) -> None:
-    """Drop the counts of all codes from `limit` up."""
-    for row in range(counts.table.head[0].n_rows):
-        if counts.table.rows[row].symbol >= limit:
-            _clear(counts, row)
+def _clear_from(counts: Counts, first_row: int) -> None:
+    for row in range(first_row, counts.table.head[0].n_rows):
+        _clear(counts, row)
 
 
 @bulk_kernel
-def _mark_live_pairs(rows: Records, live: Codes) -> None:
+def forget_codes(counts: Counts, forgotten: Flags) -> None:
+    """Drop the counts of those codes, and of all that followed a context with one of them."""
+    for index, row in enumerate(counts.table.rows[: counts.table.head[0].n_rows]):
+        if row.symbol != CONTEXT:
+            if row.symbol < len(forgotten) and forgotten[row.symbol]:
+                _clear(counts, index)
+            continue
+        for code in counts.words[index]:
+            if 0 <= code < len(forgotten) and forgotten[code]:
+                counts.head[0].n_births += 1
+                row.origin, row.tally, row.gain = counts.head[0].n_births, 0, 0.0
+
+
+@bulk_kernel
+def _mark_live_pairs(table: Table, live: Codes) -> None:
     for row in range(len(live)):
-        live[row] = _is_live_pair(rows, row)
+        live[row] = _is_live_pair(table, row)
 
 
 def ngrams(counts: Counts) -> tuple[Codes, Integers]:
     """Every pair as its symbol followed by its context, the latest first; and their counts."""
     live = np.empty(counts.table.head[0].n_rows, np.int32)
-    _mark_live_pairs(counts.table.rows, live)
+    _mark_live_pairs(counts.table, live)
     pairs = counts.table.rows[np.flatnonzero(live)]
     words = np.column_stack([pairs["symbol"], counts.words[pairs["origin"]]])
     return words, np.ascontiguousarray(pairs["tally"])

@@ -17,7 +17,7 @@ from streamoom.context.ukkonen import (
 )
 
 # When a long repeat breaks, every one of its suffixes may fail in turn. Skip to the short ones.
-_PATIENCE = 64
+_MOST_FAILURES = 64
 
 
 @inline
@@ -44,8 +44,8 @@ def extend_match(tree: Tree, match: Record, symbol: int) -> None:
             clear_match(match)
             return
         failures += 1
-        if failures == _PATIENCE and length > _PATIENCE:
-            node, length = ROOT, _PATIENCE
+        if failures == _MOST_FAILURES and length > _MOST_FAILURES:
+            node, length = ROOT, _MOST_FAILURES
         else:
             node, length = tree.nodes[node].link, length - 1
     if child > 0 and tree.nodes[child].depth == length + 1:

@@ -3,6 +3,8 @@
 from collections.abc import Collection
 from typing import Any
 
+import numpy as np
+
 from streamoom._core.symbols import (
     MAX_ALPHABET,
     Symbol,
@@ -11,34 +13,42 @@ from streamoom._core.symbols import (
     footprint,
     outside_alphabet,
 )
-from streamoom._native.jit import Records
+from streamoom._native.jit import Flags, Integers
 
-# A symbol's place in a dict and a list, its code, its census and its probabilities, with slack.
-ENTRY_BYTES = 260
-CLOSED_ENTRY_BYTES = ENTRY_BYTES + 120
+# A code's place in a dict and a list, its totals and its probabilities, with slack.
+_CODE_BYTES = 260
+CLOSED_CODE_BYTES = _CODE_BYTES + 120
 
-_USUAL_FILL = 0.75  # of the budget; the rest is for symbols that replace smaller ones
-_LARGEST_SYMBOL = 1 / 8
-_CANDIDATES = 8  # symbols compared for each one forgotten
+_LARGEST_SYMBOL = 1 / 11  # of the most memory that symbols may have
+_FORGOTTEN_AT_ONCE = 1 / 4  # of the symbols' own bytes, since forgetting searches every table
 
 
 class Alphabet:
-    """Codes are dense, in order of first appearance, so renaming symbols changes nothing."""
+    """Codes follow the order of first appearance, so renaming symbols changes nothing.
 
-    def __init__(self, positions: dict[Symbol, int] | None, max_bytes: int) -> None:
+    A forgotten symbol leaves its code vacant, and None in its place, until a new one takes it.
+    """
+
+    def __init__(self, positions: dict[Symbol, int] | None, most_bytes: int) -> None:
         self.positions = positions  # of a closed alphabet's symbols
         self.codes: dict[Symbol, int] = {}
         self.symbols: list[Symbol] = []  # by code
         self.listed = self.symbols if positions is None else list(positions)  # as users see them
-        self.hand = 0
+        self.vacant: list[int] = []  # the lowest last
         self.n_forgotten = 0
         # However large the bound, there are never more codes than kernels can spell.
-        self._max_bytes = max_bytes if positions else min(max_bytes, MAX_ALPHABET * ENTRY_BYTES)
-        self._used_bytes = 0
+        self.most_bytes = most_bytes if positions else min(most_bytes, MAX_ALPHABET * _CODE_BYTES)
+        self._own_bytes = 0
 
     @property
     def nbytes(self) -> int:
-        return self._used_bytes if self.positions is None else self._max_bytes
+        return self.nbytes_with(())
+
+    def nbytes_with(self, new: Collection[Symbol]) -> int:
+        if self.positions is not None:
+            return self.most_bytes
+        n_codes = max(len(self.symbols), len(self.codes) + len(new))
+        return n_codes * _CODE_BYTES + self._own_bytes + sum(map(footprint, new))
 
     def check(self, symbol: Any) -> None:
         """Refuse a symbol that could never be learnt."""
@@ -46,49 +56,46 @@ class Alphabet:
         if self.positions is not None:
             if symbol not in self.positions:
                 raise outside_alphabet(symbol)
-        elif footprint(symbol) > _LARGEST_SYMBOL * self._max_bytes:
+        elif footprint(symbol) > _LARGEST_SYMBOL * self.most_bytes:
             raise ValueError(
                 f"the symbol {brief(symbol)} takes {footprint(symbol):,} bytes, and at this "
-                f"max_memory_mb one may take {int(_LARGEST_SYMBOL * self._max_bytes):,}"
+                f"max_memory_mb one may take {int(_LARGEST_SYMBOL * self.most_bytes):,}"
             )
 
-    def fits(self, new: Collection[Symbol], fill: float = _USUAL_FILL) -> bool:
-        """Whether these symbols can join without any being forgotten."""
-        if self.positions is not None:
-            return True
-        return self._used_bytes + sum(map(_cost, new)) <= fill * self._max_bytes
-
-    def add(self, symbol: Symbol) -> None:
-        self._used_bytes += _cost(symbol)
-        self.symbols.append(symbol)
-        self.codes[symbol] = len(self.symbols) - 1
-
-    def stalest(self, census: Records) -> int:
-        """The code to give to a new symbol when no more fit."""
-        begin = self.hand if self.hand < len(self.symbols) else 0
-        self.hand = min(begin + _CANDIDATES, len(self.symbols))
-        return begin + int(census["used"][begin : self.hand].argmin())
-
-    def replace(self, code: int, symbol: Symbol) -> None:
-        forgotten, self.symbols[code] = self.symbols[code], symbol
-        self.codes.pop(forgotten, None)
+    def add(self, symbol: Symbol) -> int:
+        """Give a symbol the lowest vacant code, or else the next."""
+        self._own_bytes += footprint(symbol)
+        if self.vacant:
+            self.symbols[code := self.vacant.pop()] = symbol
+        else:
+            code = len(self.symbols)
+            self.symbols.append(symbol)
         self.codes[symbol] = code
-        self._used_bytes += _cost(symbol) - _cost(forgotten)
-        self.n_forgotten += 1
+        return code
 
-    def rebuild(self) -> None:
-        """Make all else agree with `symbols`."""
-        self.codes = {symbol: code for code, symbol in enumerate(self.symbols)}
-        self._used_bytes = sum(map(_cost, self.symbols))
+    def stalest(self, last_used: Integers, max_bytes: int) -> Flags:
+        """The codes to forget so that `nbytes` falls below that, given when each last came."""
+        wanted = max(_FORGOTTEN_AT_ONCE * self._own_bytes, self.nbytes - max_bytes)
+        forgotten = np.zeros(len(self.symbols), np.bool_)
+        for code in map(int, last_used.argsort(kind="stable")):
+            if wanted <= 0:
+                break
+            if (symbol := self.symbols[code]) is not None:
+                forgotten[code], wanted = True, wanted - footprint(symbol)
+        return forgotten
 
-    def shrink(self) -> None:
-        """Forget the highest codes, until the usual room is free."""
-        while not self.fits(()):
-            forgotten = self.symbols.pop()
-            self.codes.pop(forgotten, None)
-            self._used_bytes -= _cost(forgotten)
+    def forget(self, forgotten: Flags) -> None:
+        for code in np.flatnonzero(forgotten).tolist():
+            symbol, self.symbols[code] = self.symbols[code], None
+            del self.codes[symbol]
+            self._own_bytes -= footprint(symbol)
+            self.vacant.append(code)
             self.n_forgotten += 1
+        self.vacant.sort(reverse=True)
 
-
-def _cost(symbol: Symbol) -> int:
-    return ENTRY_BYTES + footprint(symbol)
+    def rebuild(self, symbols: list[Symbol]) -> None:
+        """Take these as the symbols of the codes, and make all else agree."""
+        self.symbols[:] = symbols
+        self.codes = {symbol: code for code, symbol in enumerate(symbols) if symbol is not None}
+        self.vacant = [code for code, symbol in enumerate(symbols) if symbol is None][::-1]
+        self._own_bytes = sum(map(footprint, self.codes))

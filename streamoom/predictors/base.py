@@ -1,5 +1,7 @@
 """What all symbol predictors do, behind river's interface."""
 
+import traceback
+import warnings
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -7,34 +9,45 @@ from river import base
 
 from streamoom._core.estimator import Estimator, Features, max_bytes
 from streamoom._core.parameters import whole_number
-from streamoom._core.symbols import Symbol, check_symbol, key_of
+from streamoom._core.symbols import Symbol, brief, check_symbol, key_of
 from streamoom._native.jit import Floats
 from streamoom._storage.state import State
 from streamoom.predictors import bulk, explain, lookahead, stored
 from streamoom.predictors.engine import Engine
 from streamoom.predictors.histories import FRESH, UNKEYED, UNKNOWN
-from streamoom.predictors.parts import Design
-from streamoom.predictors.step import DISTRIBUTION, LEARN, OBSERVE, SCORE, STEP
+from streamoom.predictors.parts.interface import Part
+from streamoom.predictors.step import LEARN, OBSERVE, SCORE
 
 MAX_HORIZON = 1_000
 MAX_SAMPLE = 10_000_000
 
+_SHARED_PARAMETERS = """alphabet
+    A sequence of all the symbols, or None to admit new ones at any time.
+key
+    The field of `x` that tells interleaved sequences apart. Each has its own history, and all
+    share what is learnt. With no key, `x` is `{}`.
+end
+    A symbol that also closes its sequence.
+max_memory_mb
+    The bound on `nbytes`, from 1 up. There the model forgets what is oldest, and goes on."""
+
+
+def _depth_in_package() -> int:
+    """The `stacklevel` at which the caller's warning names the user's own line."""
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(None))
+    return next((k for k, name in enumerate(modules, 2) if not name.startswith("streamoom.")), 2)
+
 
 class SymbolPredictor(Estimator, base.Classifier):
-    """Predicts the next symbol `y`. The history is inside, so `x` is empty or holds the key.
+    """Predicts the next symbol `y`. The history is inside, so `x` is empty or holds the key."""
 
-    Parameters
-    ----------
-    alphabet
-        A sequence of all the symbols, or None to admit new ones at any time.
-    key
-        The field of `x` that tells interleaved sequences apart. Each has its own history, and
-        all share what is learnt.
-    end
-        A symbol that also closes its sequence.
-    max_memory_mb
-        The bound on `nbytes`, from 1 up. There the model forgets what is oldest, and goes on.
-    """
+    def __init_subclass__(cls) -> None:
+        """Put the parameters that all predictors share into each one's docstring."""
+        super().__init_subclass__()
+        if cls.__doc__:
+            indent = "    " if "\n    {shared parameters}" in cls.__doc__ else ""
+            shared = _SHARED_PARAMETERS.replace("\n", "\n" + indent)
+            cls.__doc__ = cls.__doc__.replace("{shared parameters}", shared)
 
     def __init__(
         self,
@@ -47,15 +60,16 @@ class SymbolPredictor(Estimator, base.Classifier):
             check_symbol(key, "key")
         self.alphabet, self.key, self.end, self.max_memory_mb = alphabet, key, end, max_memory_mb
         self._field = key
+        self._warns_of_fields = key is None  # until it has said so
         self._engine = Engine(
-            self._design(), alphabet, key is not None, end, max_bytes(max_memory_mb)
+            self._parts(), alphabet, key is not None, end, max_bytes(max_memory_mb)
         )
         if not isinstance(alphabet, str | bytes | range | tuple | None):
             alphabet = list(self._engine.alphabet.listed)  # the user's own list may change
         shared = {"alphabet": alphabet, "key": key, "end": end, "max_memory_mb": max_memory_mb}
         self._keep(**shared, **self._own_parameters())
 
-    def _design(self) -> Design:
+    def _parts(self) -> Sequence[Part]:
         raise NotImplementedError
 
     def _own_parameters(self) -> dict[str, Any]:
@@ -65,8 +79,18 @@ class SymbolPredictor(Estimator, base.Classifier):
     def _multiclass(self) -> bool:
         return True
 
+    def _warn_of_fields(self, x: Features) -> None:
+        self._warns_of_fields = False
+        warnings.warn(
+            f"this {type(self).__name__} ignores x = {brief(x)}, because it was told of no field: "
+            "if one tells interleaved sequences apart, name it with key=...",
+            stacklevel=_depth_in_package(),
+        )
+
     def _key(self, x: Features) -> Symbol:
         if self._field is None:
+            if self._warns_of_fields and x is not None and len(x):
+                self._warn_of_fields(x)
             return None
         key: Symbol = key_of(x, self._field)
         self._engine.keys.check(key)
@@ -74,9 +98,11 @@ class SymbolPredictor(Estimator, base.Classifier):
 
     def _slot(self, x: Features) -> int:
         if self._field is None:
+            if self._warns_of_fields and x is not None and len(x):
+                self._warn_of_fields(x)
             return UNKEYED
         try:
-            slot = self._engine.keys.slots.get(x[self._field], FRESH)
+            slot = self._engine.keys.entries.get(x[self._field], FRESH)
         except (KeyError, TypeError):
             slot = FRESH
         if slot == FRESH:
@@ -90,16 +116,18 @@ class SymbolPredictor(Estimator, base.Classifier):
             try:
                 code, slot = engine.alphabet.codes.get(y), UNKEYED
                 if self._field is not None:
-                    slot = engine.keys.slots.get(key := x[self._field], FRESH)
+                    slot = engine.keys.entries.get(key := x[self._field], FRESH)
+                elif self._warns_of_fields and len(x):
+                    code = None  # the slow way warns
             except (KeyError, TypeError):
                 code = None
             if code is None or slot == FRESH or y in engine.ends:
                 engine.extend(self._key(x), y, LEARN)
                 return
             if slot != UNKEYED:
-                engine.keys.slots.move_to_end(key)
-            if (result := STEP.call(engine.pinned.address, slot, code, LEARN)) < 0:
-                engine.settle(result, slot, code, LEARN)
+                engine.keys.entries.move_to_end(key)
+            if (result := engine.kernels.step(engine.pinned.address, slot, code, LEARN)) < 0:
+                engine.finish_step(result, slot, code, LEARN)
 
     def observe_one(self, x: Features, y: Any) -> None:
         """Add `y` to its history, and learn nothing."""
@@ -115,8 +143,11 @@ class SymbolPredictor(Estimator, base.Classifier):
         """Each symbol's probability; with an open alphabet, given that the next is not new."""
         engine = self._engine
         with self._lock:
-            DISTRIBUTION.call(engine.pinned.address, self._slot(x), engine.output)
-            return dict(zip(engine.alphabet.listed, engine.proba))  # noqa: B905
+            engine.kernels.distribution(engine.pinned.address, self._slot(x), engine.output)
+            proba: dict[Any, Any] = dict(zip(engine.alphabet.listed, engine.proba))  # noqa: B905
+            if engine.alphabet.vacant:
+                del proba[None]
+            return proba
 
     def predict_one(self, x: Features, **kwargs: Any) -> Any:
         """The likeliest symbol, or None while none is known."""
@@ -137,13 +168,17 @@ class SymbolPredictor(Estimator, base.Classifier):
             slot = self._slot(x)
             if self._engine.alphabet.positions is not None:
                 return 0.0
-            return float(2 ** -STEP.call(self._engine.pinned.address, slot, UNKNOWN, SCORE))
+            return float(
+                2 ** -self._engine.kernels.step(self._engine.pinned.address, slot, UNKNOWN, SCORE)
+            )
 
     def codelength_one(self, x: Features, y: Any) -> float:
         """How surprising `y` would be, in bits."""
         engine = self._engine
         with self._lock:
-            bits: float = STEP.call(engine.pinned.address, self._slot(x), engine.code_of(y), SCORE)
+            bits: float = engine.kernels.step(
+                engine.pinned.address, self._slot(x), engine.code_of(y), SCORE
+            )
             return bits
 
     def learn_sequence(self, symbols: Iterable[Any], keys: Iterable[Any] | None = None) -> Floats:
@@ -191,7 +226,10 @@ class SymbolPredictor(Estimator, base.Classifier):
             if not symbols:
                 return [{} for _ in range(horizon)]
             marginals = lookahead.forecast(self._engine, slot, horizon)
-            return [dict(zip(symbols, proba.tolist(), strict=True)) for proba in marginals]
+            steps = [dict(zip(symbols, proba.tolist(), strict=True)) for proba in marginals]
+        for step in steps:
+            step.pop(None, None)  # the vacant codes
+        return steps
 
     def sample(self, x: Features, n: int, seed: int | None = None) -> list[Any]:
         """A random continuation of `n` known symbols. The model does not change."""
@@ -216,16 +254,19 @@ class SymbolPredictor(Estimator, base.Classifier):
 
     @property
     def nbytes(self) -> int:
+        """The memory that it holds, which never exceeds `max_memory_mb`."""
         with self._lock:
             return self._engine.nbytes
 
     @property
     def n_learnt(self) -> int:
-        return int(self._engine.parts.stream["clock"][0])
+        """How many symbols it has learnt in all."""
+        return self._engine.clock
 
     @property
     def n_open_keys(self) -> int:
-        return len(self._engine.keys.slots)
+        """Keys whose sequences have begun and not ended."""
+        return len(self._engine.keys.entries)
 
     @property
     def n_dropped_keys(self) -> int:
@@ -234,7 +275,22 @@ class SymbolPredictor(Estimator, base.Classifier):
 
     @property
     def n_forgotten_symbols(self) -> int:
+        """Symbols that the memory bound displaced. One that returns is new again."""
         return self._engine.alphabet.n_forgotten
+
+    @property
+    def forgotten(self) -> dict[str, int]:
+        """How many keys, symbols, symbols of text and rows of each part the memory bound has cost.
+
+        It is empty until the model begins to forget.
+        """
+        with self._lock:
+            return self._engine.forgotten
+
+    @property
+    def n_failed_estimates(self) -> int:
+        """Re-estimations of the OOM that failed numerically. Each left the last OOM in use."""
+        return sum(part.n_failures for part in self._engine.parts)
 
     def _export(self) -> State:
         with self._lock:

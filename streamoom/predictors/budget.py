@@ -1,48 +1,109 @@
-"""How `max_memory_mb` is divided. Each holder keeps to its share, so none can starve another."""
+"""How `max_memory_mb` is divided.
 
-from collections.abc import Collection
-from typing import NamedTuple
+Symbols and keys come first: each is granted more as it needs it, up to a ceiling. The text and the
+parts' tables share all the rest by weighted max-min fairness: one that needs less than its share
+lends the difference to the others, and takes it back a step at a time.
+"""
 
-TREE_BYTES_PER_SYMBOL = 64
+from collections.abc import Sequence
+from typing import Annotated, ClassVar
 
-_FIXED = 96_000  # weights, work arrays and the Python objects
-_KEYS = 0.35  # room for 100,000 keys at the default bound
+from streamoom._storage.fields import Saved
+
+FIXED_BYTES = 96_000  # work arrays and the Python objects
+
+# Ceilings, as shares of the bound.
+_SYMBOLS = 0.36  # room for a million in 1 GB
+_CLOSED_ALPHABET = 0.6
+_KEYS = 0.35  # room for 100,000 at the default bound
 _KEYS_WITHOUT_FIELD = 0.04  # only `learn_sequence(keys=...)` can open any
-_SYMBOLS, _SYMBOLS_WITHOUT_FIELD = 0.14, 0.25
-_MOST_FOR_SYMBOLS = 0.6  # a large closed alphabet may take more than its share
-_LEAST_FOR_OOM = 64_000
-_RELATIVE = {"markov": 1, "contexts": 9, "tree": 5, "oom": 2}
-# Past this, indexing the newer half of the text anew would take too long.
-_MAX_TEXT = 2**26
+_USUAL_SYMBOLS, _USUAL_SYMBOLS_WITHOUT_FIELD = 0.14, 0.25  # by which parts size themselves
+_LEAST_FOR_TABLES = 0.04
+
+_STEP, _LARGEST_STEP = 1 / 50, 2**23  # of the bound, and in bytes: moving more would be a pause
+_GROWTH_PER_SYMBOL = 256  # bytes that a table usually gains, which sets the time between reviews
+_SHORTEST_INTERVAL = 256
 
 
-class Budget(NamedTuple):
-    """In bytes."""
+class Holder:
+    """One that shares the memory which symbols and keys leave: the text, or a part."""
 
-    symbols: int = 0
-    keys: int = 0
-    markov: int = 0
-    contexts: int = 0
-    tree: int = 0
-    oom: int = 0
+    name: ClassVar[str]  # in `weights`, in `forgotten` and in saved states
+    memory_share = 0  # its claim, beside the others'. If 0, it needs no more than it starts with
 
     @property
-    def max_text(self) -> int:
-        return min(self.tree // TREE_BYTES_PER_SYMBOL, _MAX_TEXT)
+    def nbytes(self) -> int:
+        """The memory that it holds."""
+        raise NotImplementedError
+
+    @property
+    def used_bytes(self) -> int:
+        """With a `memory_share`: what it would need if its arrays had no spare capacity."""
+        return 0
+
+    def limit(self, max_bytes: int) -> None:
+        """With a `memory_share`: keep to this many bytes from now on."""
+
+    def count_forgotten(self) -> int:
+        """How many rows or symbols it has dropped for want of memory."""
+        return 0
 
 
-def divide(max_bytes: int, parts: Collection[str], keyed: bool, alphabet_bytes: int) -> Budget:
-    """`alphabet_bytes` is what a closed alphabet needs, or 0."""
-    total = max_bytes - _FIXED
-    if alphabet_bytes > _MOST_FOR_SYMBOLS * total:
-        needed = int((alphabet_bytes / _MOST_FOR_SYMBOLS + _FIXED) / 2**20) + 1
-        given = max_bytes / 2**20
-        raise ValueError(f"this alphabet needs max_memory_mb={needed} or more, not {given:g}")
-    symbols = alphabet_bytes or int((_SYMBOLS if keyed else _SYMBOLS_WITHOUT_FIELD) * total)
-    keys = int((_KEYS if keyed else _KEYS_WITHOUT_FIELD) * min(total, 1.2 * (total - symbols)))
-    holders = {*parts, "tree"} if {"contexts", "oom"} & set(parts) else set(parts)
-    relative = {name: share for name, share in _RELATIVE.items() if name in holders}
-    least = {"oom": _LEAST_FOR_OOM} if "oom" in relative else {}
-    unit = (total - symbols - keys - sum(least.values())) // sum(relative.values())
-    shares = {name: least.get(name, 0) + share * unit for name, share in relative.items()}
-    return Budget(symbols, keys, **shares)
+class Budget:
+    """In bytes. `closed_alphabet` is what one needs, or 0."""
+
+    symbols: Annotated[int, Saved(1, "bound")]  # granted so far
+    keys: Annotated[int, Saved(1, "bound")]
+    next_review: Annotated[int, Saved()] = 0  # on the clock
+
+    def __init__(self, bound: int, keyed: bool, closed_alphabet: int) -> None:
+        self.bound, self._total = bound, bound - FIXED_BYTES
+        total = self._total
+        if closed_alphabet > _CLOSED_ALPHABET * total:
+            needed = int((closed_alphabet / _CLOSED_ALPHABET + FIXED_BYTES) / 2**20) + 1
+            raise ValueError(
+                f"this alphabet needs max_memory_mb={needed} or more, not {bound / 2**20:g}"
+            )
+        self.step = min(int(_STEP * total), _LARGEST_STEP)
+        self.least_quota = total // 1_000
+        self.most_for_symbols = closed_alphabet or int(_SYMBOLS * total)
+        usual = _USUAL_SYMBOLS if keyed else _USUAL_SYMBOLS_WITHOUT_FIELD
+        rest = total - (closed_alphabet or int(usual * total))
+        self.most_for_keys = int((_KEYS if keyed else _KEYS_WITHOUT_FIELD) * min(total, 1.2 * rest))
+        self.usual_for_parts = rest - self.most_for_keys
+        self.symbols = closed_alphabet or self.step
+        self.keys = min(self.step, self.most_for_keys)
+
+    def interval(self, n_holders: int) -> int:
+        """How many symbols may pass between two reviews. A sole holder has no one to yield to."""
+        usual = max(self.step // _GROWTH_PER_SYMBOL, _SHORTEST_INTERVAL)
+        return usual if n_holders > 1 else 16 * usual
+
+    def grant(self, for_symbols: int, most_for_symbols: int, for_keys: int) -> bool:
+        """Raise the grants that fall short of these needs, if they can rise. Says if any did."""
+        before = self.symbols, self.keys
+        if for_symbols > self.symbols:
+            self.symbols = max(self.symbols, min(for_symbols + self.step, most_for_symbols))
+        if for_keys > self.keys:
+            self.keys = max(self.keys, min(for_keys + self.step, self.most_for_keys))
+        return (self.symbols, self.keys) != before
+
+    def for_tables(self, reserved: int) -> int:
+        """What is left for the text and the tables, beside the parts' `reserved` bytes."""
+        return self._total - reserved - self.symbols - self.keys
+
+    def is_viable(self, reserved: int) -> bool:
+        return self.for_tables(reserved) >= _LEAST_FOR_TABLES * self._total
+
+    def quotas(self, holders: Sequence[Holder], reserved: int) -> list[int]:
+        """Each holder's limit until the next review."""
+        # In whole steps, so that limits seldom change.
+        wants = [(holder.used_bytes // self.step + 2) * self.step for holder in holders]
+        shares = [holder.memory_share for holder in holders]
+        left, claims, quotas = self.for_tables(reserved), sum(shares), [0] * len(holders)
+        for k in sorted(range(len(holders)), key=lambda k: wants[k] / shares[k]):
+            quotas[k] = min(wants[k], left * shares[k] // claims)
+            left, claims = left - quotas[k], claims - shares[k]
+        return [
+            quota + left * share // sum(shares) for quota, share in zip(quotas, shares, strict=True)
+        ]

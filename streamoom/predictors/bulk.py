@@ -18,10 +18,11 @@ from streamoom.predictors.step import LEARN, OBSERVE, SCORE
 
 _NO_END = -1
 UNCHECKED = -1
+_SHORTEST_HALVED = 256
 _MOST_GUESSES = 256  # in a batch, or with a large alphabet Ctrl-C would wait too long
 
 
-class Batch(NamedTuple):
+class Events(NamedTuple):
     symbols: Chunk
     keys: Chunk | None
 
@@ -33,7 +34,7 @@ class Evaluation(NamedTuple):
 
 def batches(
     engine: Engine, symbols: Iterable[Any], keys: Iterable[Any] | None, every: int | None = None
-) -> Iterable[Batch]:
+) -> Iterable[Events]:
     """Checked input. All of it is checked at once, unless it is an iterator."""
     if isinstance(symbols, Sized) and isinstance(keys, Sized) and len(symbols) != len(keys):
         raise ValueError(f"there are {len(symbols):,} symbols and {len(keys):,} keys")
@@ -43,7 +44,7 @@ def batches(
 
 def _batches(
     engine: Engine, symbols: Iterable[Any], keys: Iterable[Any] | None, size: int
-) -> Iterator[Batch]:
+) -> Iterator[Events]:
     key_chunks = () if keys is None else chunks(keys, "a key", size)
     n_symbols = n_keys = 0
     for chunk, key_chunk in zip_longest(chunks(symbols, size=size), key_chunks):
@@ -54,9 +55,9 @@ def _batches(
             raise ValueError(f"the {shorter} ran out first, after {min(n_keys, n_symbols):,}")
         for symbol in _absent(chunk, engine.alphabet.codes):
             engine.alphabet.check(symbol)
-        for key in _absent(key_chunk, engine.keys.slots):
+        for key in _absent(key_chunk, engine.keys.entries):
             engine.keys.check(key)
-        yield Batch(chunk, key_chunk)
+        yield Events(chunk, key_chunk)
 
 
 def _absent(chunk: Chunk | None, present: dict[Any, int]) -> list[Any]:
@@ -69,7 +70,7 @@ def _translated(chunk: Chunk, translate: Callable[[Any], int]) -> Codes:
 
 
 def learn(
-    engine: Engine, checked: Iterable[Batch], every: int | None, lock: AbstractContextManager[Any]
+    engine: Engine, checked: Iterable[Events], every: int | None, lock: AbstractContextManager[Any]
 ) -> Evaluation:
     """Learn each batch whole. Before one symbol in `every`, also find the likeliest."""
     total = sum(len(batch.symbols.indices) for batch in checked) if type(checked) is list else 0
@@ -90,15 +91,15 @@ def learn(
     return Evaluation(bits[:done], np.concatenate(hits))
 
 
-def _learn_batch(engine: Engine, batch: Batch, guesses: range, result: Evaluation) -> None:
+def _learn_batch(engine: Engine, batch: Events, guesses: range, result: Evaluation) -> None:
     symbols, keys = batch
     length = len(symbols.indices)
     new_symbols, new_keys = (
         _absent(symbols, engine.alphabet.codes),
-        _absent(keys, engine.keys.slots),
+        _absent(keys, engine.keys.entries),
     )
-    if not (engine.alphabet.fits(new_symbols) and engine.keys.fits(new_keys)):
-        _learn_singly(engine, batch, guesses, result)
+    if not engine.has_room(new_symbols, new_keys):
+        _learn_in_halves(engine, batch, guesses, result)
         return
 
     engine.admit(new_symbols)
@@ -107,40 +108,61 @@ def _learn_batch(engine: Engine, batch: Batch, guesses: range, result: Evaluatio
     codes = _translated(symbols, engine.alphabet.codes.__getitem__)
     slots = np.full(length, UNKEYED, np.int32)
     if keys:
-        slots = _translated(keys, engine.keys.slots.__getitem__)
+        slots = _translated(keys, engine.keys.entries.__getitem__)
     end = next((engine.alphabet.codes.get(end, _NO_END) for end in engine.ends), _NO_END)
     done = 0
     for t in (*guesses, length):
         engine.run(slots[done:t], codes[done:t], end, LEARN, result.bits[done:t])
         if (done := t) < length:
-            result.hits[t] = _is_likeliest(engine, int(slots[t]), int(codes[t]))
+            result.hits[t] = _is_likeliest(
+                engine, int(slots[t]), symbols.distinct[symbols.indices[t]]
+            )
     if keys:
-        _settle_keys(engine, keys)
+        _tidy_keys(engine, keys)
 
 
-def _learn_singly(engine: Engine, batch: Batch, guesses: range, result: Evaluation) -> None:
-    """At the memory bound, where each new symbol or key may displace an old one."""
+def _learn_in_halves(engine: Engine, batch: Events, guesses: range, result: Evaluation) -> None:
+    """Close in on each event after which the engine must grant memory or forget."""
+    length = len(batch.symbols.indices)
+    keys_churn = engine.budget.keys >= engine.budget.most_for_keys
+    new_keys = _absent(batch.keys, engine.keys.entries)
+    if length <= _SHORTEST_HALVED or (keys_churn and not engine.has_room((), new_keys)):
+        _learn_singly(engine, batch, guesses, result)
+        return
+    for begin, end in (0, length // 2), (length // 2, length):
+        half = Events(_cut(batch.symbols, begin, end), batch.keys and _cut(batch.keys, begin, end))
+        first = (guesses.start - begin) % guesses.step if guesses else end
+        rest = Evaluation(result.bits[begin:], result.hits[begin:])
+        _learn_batch(engine, half, range(first, end - begin, guesses.step), rest)
+
+
+def _cut(chunk: Chunk, begin: int, end: int) -> Chunk:
+    places, indices = next(chunks(chunk.indices[begin:end]))
+    return Chunk(list(map(chunk.distinct.__getitem__, places)), indices)
+
+
+def _learn_singly(engine: Engine, batch: Events, guesses: range, result: Evaluation) -> None:
+    """One event at a time, so that each new symbol or key may displace an old one."""
     symbols, keys = batch
     for t, index in enumerate(symbols.indices.tolist()):
         symbol, key = symbols.distinct[index], keys.distinct[keys.indices[t]] if keys else None
         if t in guesses:
-            result.hits[t] = _is_likeliest(engine, engine.slot_of(key), engine.code_of(symbol))
+            result.hits[t] = _is_likeliest(engine, engine.slot_of(key), symbol)
         result.bits[t] = engine.extend(key, symbol, LEARN)
 
 
-def _is_likeliest(engine: Engine, slot: int, code: int) -> bool:
-    known, size = engine.parts.stream["known"][0], engine.parts.stream["closed_size"][0]
-    if code >= max(known, size):
-        return False
-    guess = engine.distribution(slot)[: size or known].argmax()
-    return bool(guess == engine.parts.census["position"][code])
+def _is_likeliest(engine: Engine, slot: int, symbol: Any) -> bool:
+    stream = engine.shared.stream[0]
+    size = stream.closed_size or stream.n_codes
+    guess = engine.alphabet.listed[engine.distribution(slot)[:size].argmax()] if size else None
+    return bool(guess == symbol)
 
 
-def _settle_keys(engine: Engine, keys: Chunk) -> None:
+def _tidy_keys(engine: Engine, keys: Chunk) -> None:
     """Free the keys that ended, and put the others in order of their last use."""
     last_use = np.zeros(len(keys.distinct), np.int64)
     np.maximum.at(last_use, keys.indices, np.arange(len(keys.indices)))
-    lengths, slots = engine.parts.histories.heads["length"], engine.keys.slots
+    lengths, slots = engine.shared.histories.heads["length"], engine.keys.entries
     for key in map(keys.distinct.__getitem__, last_use.argsort().tolist()):
         if lengths[slots[key]] == 0:
             engine.keys.close(key)
@@ -148,7 +170,7 @@ def _settle_keys(engine: Engine, keys: Chunk) -> None:
             slots.move_to_end(key)
 
 
-def score(engine: Engine, checked: list[Batch]) -> Floats:
+def score(engine: Engine, checked: list[Events]) -> Floats:
     """The bits of each symbol from a fresh history."""
 
     def translate(symbol: Any) -> int:
@@ -159,7 +181,7 @@ def score(engine: Engine, checked: list[Batch]) -> Floats:
         [np.empty(0, np.int32), *(_translated(c, translate) for c, _ in checked)]
     )
     bits, end = np.empty(len(codes)), next(map(translate, engine.ends), _NO_END)
-    engine.parts.histories.heads["length"][SCRATCH] = 0
+    engine.shared.histories.heads["length"][SCRATCH] = 0
     for begin in range(0, len(codes), CHUNK):
         piece = codes[begin : begin + CHUNK]
         slots = np.full(len(piece), SCRATCH, np.int32)

@@ -1,6 +1,7 @@
-"""Owns a predictor's parts, and does what kernels cannot: allocate, forget and re-estimate."""
+"""Owns a predictor's arrays, and does what kernels cannot: allocate, forget and schedule work."""
 
-from collections.abc import Collection
+import logging
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,175 +9,203 @@ import numpy as np
 from streamoom._core.interrupts import deferred_interrupts
 from streamoom._core.symbols import Symbol, check_symbol, closed_alphabet, footprint
 from streamoom._native import arrays
-from streamoom._native.jit import Codes, Floats
+from streamoom._native.jit import Codes, Floats, Integers
 from streamoom._native.pinning import Pinned
-from streamoom.context import counts, table, ukkonen
-from streamoom.oom.online.bank import empty_bank
-from streamoom.oom.online.reestimator import Reestimator
 from streamoom.predictors import mixer
-from streamoom.predictors.alphabet import CLOSED_ENTRY_BYTES, Alphabet
-from streamoom.predictors.budget import divide
-from streamoom.predictors.contexts import LINES_PER_SYMBOL
+from streamoom.predictors.alphabet import CLOSED_CODE_BYTES, Alphabet
+from streamoom.predictors.budget import Budget
 from streamoom.predictors.histories import (
     FIRST_KEYED,
     FRESH,
+    PIECE,
     UNKEYED,
     UNKNOWN,
     Histories,
     idle_slots,
+    new_histories,
+    replace_codes,
 )
 from streamoom.predictors.keys import Keys
-from streamoom.predictors.latent import new_latent
-from streamoom.predictors.parts import LEAST_SWEEP, Design, Parts, new_parts, pinned
-from streamoom.predictors.step import (
-    CLOSE,
-    DISTRIBUTION,
-    FLUSH,
-    LEARN,
-    NEW,
-    REFUSED,
-    RUN,
-    STEP,
-    TEXT_PER_STEP,
-    TREE_STEPS,
-)
+from streamoom.predictors.parts.interface import Model, Part
+from streamoom.predictors.shared import NEVER, Shared, new_shared
+from streamoom.predictors.step import CLOSE, FLUSH, LEARN, REFUSED, kernels_for
+from streamoom.predictors.text import Text
 
-# The parts' recent record covers a quarter of the stream, within these limits.
-_SHORTEST_RECORD, _LONGEST_RECORD = 500, 20_000
-_USUAL_SWEEP = 4_096
+_SHORTEST_FLUSH, _USUAL_FLUSH = 256, 4_096  # symbols between two searches for idle keys
+_NO_INPUTS = np.empty((0, 0), np.int64)
 
 
 class Engine:
     """Not thread-safe: its predictor holds the lock. A key of None is the unkeyed sequence."""
 
     def __init__(
-        self, design: Design, alphabet: Any, keyed: bool, end: Symbol, max_bytes: int
+        self,
+        parts: Sequence[Part],
+        alphabet: Any,
+        keyed: bool,
+        end: Symbol,
+        max_bytes: int,
+        n_inputs: int = 0,
     ) -> None:
         positions = None if alphabet is None else closed_alphabet(alphabet)
-        needed = sum(CLOSED_ENTRY_BYTES + footprint(symbol) for symbol in positions or ())
-        self.design = design
-        self.budget = divide(max_bytes, design.parts, keyed, needed)
-        self.alphabet = Alphabet(positions, self.budget.symbols)
+        needed = sum(CLOSED_CODE_BYTES + footprint(symbol) for symbol in positions or ())
+        self.budget = Budget(max_bytes, keyed, needed)
+        self.alphabet = Alphabet(positions, self.budget.most_for_symbols)
         if end is not None:
             check_symbol(end, "end")
             self.alphabet.check(end)
         self.ends = frozenset(() if end is None else (end,))
 
-        self.reestimator = None
-        bank, state_width = empty_bank(), 0
-        if "oom" in design.parts:
-            self.reestimator = Reestimator(design.method, design.dim, self.budget.oom)
-            bank, state_width = self.reestimator.bank, self.reestimator.state_width
-        parts = new_parts(design, self.budget, bank, state_width)
-        parts.stream["closed_size"] = len(positions or ())
-        self.keys = Keys(self.budget.keys, arrays.nbytes(parts.histories) // FIRST_KEYED)
+        self.parts, self.votes = parts, mixer.new_votes(len(parts))
+        for part in parts:
+            part.start(self.budget.usual_for_parts)
+        self.text = Text(any(part.needs_text for part in parts))
+        self.holders = [each for each in (self.text, *parts) if each.memory_share]
+        self.reserved_bytes = sum(part.reserved_bytes for part in parts)
+        shared = new_shared(self._new_histories(), self.text.tree, n_inputs)
+        shared.stream["closed_size"] = len(positions or ())
+        shared.schedule["next_flush"] = _SHORTEST_FLUSH if self.text.memory_share else NEVER
+        self.keys = Keys(self.budget.most_for_keys, arrays.nbytes(shared.histories) // FIRST_KEYED)
+        self.keys.budget, self.is_forgetting = self.budget.keys, False
+        self.budget.next_review = self.budget.interval(len(self.holders))
         self._make_output(len(self.alphabet.listed))
-        self.install(parts)
-        if positions is not None and design.parts == ("markov",):
-            # Exact counts need a code for a symbol that has been observed and not yet learnt.
-            self.admit(positions)
-            self.parts.stream["known"] = len(positions)
+        self.share_out(self.budget.quotas(self.holders, self.reserved_bytes))
+        self.kernels = kernels_for(self._model(shared))
+        self.install(shared)
+
+    def _new_histories(self) -> Histories:
+        widths = [part.state_width for part in self.parts]
+        self.votes["state"] = np.cumsum([0, *widths[:-1]])
+        n_lags = max(PIECE if self.text.memory_share else 1, *(part.n_lags for part in self.parts))
+        fields = [field for part in self.parts for field in part.history_fields.items()]
+        return new_histories(n_lags, fields, sum(widths))
 
     @property
-    def parts(self) -> Parts:
-        return self.pinned.arrays
+    def shared(self) -> Shared:
+        return self.pinned.arrays.shared
+
+    @property
+    def clock(self) -> int:
+        return int(self.shared.stream["clock"][0])
 
     @property
     def nbytes(self) -> int:
-        parts = self.parts
-        pairs, lines, tree = parts.counts.table, parts.blend.table, parts.tree
-        reserved = [
-            (pairs.rows, pairs.head[0].n_rows),
-            (parts.counts.words, pairs.head[0].n_rows),
-            (lines.rows, lines.head[0].n_rows),
-            *((array, self.keys.n_slots) for array in parts.histories),
-            (tree.text, tree.progress[0].length),
-            (tree.nodes, tree.progress[0].n_nodes),
-        ]
-        # The alphabet counts the census, and the re-estimator the OOMs.
-        held = arrays.nbytes(parts) - parts.census.nbytes - arrays.nbytes(parts.latent.bank)
-        held -= sum(arrays.unwritten_bytes(array, used) for array, used in reserved)
-        estimation = self.reestimator.nbytes if self.reestimator else 0
-        return held + self.alphabet.nbytes + self.keys.nbytes + estimation
+        histories, n_slots = self.shared.histories, self.keys.n_slots
+        held = sum(each.nbytes - arrays.unwritten_bytes(each, n_slots) for each in histories)
+        held += sum(each.nbytes for each in (self.text, *self.parts))
+        return held + self.alphabet.nbytes + self.keys.held_bytes
 
-    def install(self, parts: Parts) -> None:
-        """Put these parts to use, enlarged so that the next step cannot overflow them."""
-        blend = parts.blend._replace(table=table.with_room(parts.blend.table, LINES_PER_SYMBOL))
-        parts = parts._replace(counts=counts.with_room(parts.counts), blend=blend)
-        if self.budget.max_text:
-            tree = ukkonen.with_room(parts.tree, TEXT_PER_STEP, TREE_STEPS, self.budget.max_text)
-            parts = parts._replace(tree=tree)
-        if self.reestimator:
-            parts.schedule["due"] = self.reestimator.due
-            if parts.latent.bank is not self.reestimator.bank:
-                parts = parts._replace(latent=new_latent(self.reestimator.bank, parts.census))
-        self.pinned = pinned(parts)
+    @property
+    def forgotten(self) -> dict[str, int]:
+        counts = {"keys": self.keys.n_dropped, "symbols": self.alphabet.n_forgotten}
+        counts |= {holder.name: holder.count_forgotten() for holder in self.holders}
+        return {name: count for name, count in counts.items() if count}
+
+    def _model(self, shared: Shared) -> Model:
+        return Model(shared, self.votes, tuple(part.arrays for part in self.parts))
+
+    def pin(self, shared: Shared) -> Pinned[Model]:
+        """The parts as they are now, beside these shared arrays."""
+        return Pinned(self._model(shared), self.kernels)
+
+    def install(self, shared: Shared) -> None:
+        """Put the parts' present arrays to use, enlarged so that the next step cannot overflow."""
+        self.text.grow(shared)
+        shared = shared._replace(tree=self.text.tree)
+        for part in self.parts:
+            part.grow(shared)
+        self.pinned = self.pin(shared)
+        self._schedule_upkeep()
+
+    def _schedule_upkeep(self) -> None:
+        schedule = self.shared.schedule
+        others = schedule["next_flush"][0], self.budget.next_review
+        schedule["due"] = min(*others, *(part.due for part in self.parts))
+
+    def share_out(self, quotas: list[int]) -> None:
+        """Give each holder its limit. `install` must follow."""
+        self.quotas = quotas
+        for holder, quota in zip(self.holders, quotas, strict=True):
+            holder.limit(quota)
+
+    def _review_memory(self) -> None:
+        self.share_out(self.budget.quotas(self.holders, self.reserved_bytes))
+        self._report_forgetting()
+
+    def _report_forgetting(self) -> None:
+        if not self.is_forgetting and self.forgotten:
+            self.is_forgetting = True
+            logging.getLogger("streamoom").warning(
+                "after %s symbols a model is full at max_memory_mb=%g, and has begun to forget: %s",
+                f"{self.clock:,}",
+                self.budget.bound / 2**20,
+                ", ".join(self.forgotten),
+            )
 
     def upkeep(self) -> None:
+        """Do all that the step has called for."""
         with deferred_interrupts():
-            parts = self.parts
-            schedule, stream = parts.schedule[0], parts.stream[0]
-            if self.reestimator and stream["clock"] >= schedule["due"]:
-                clock = int(stream["clock"])
-                horizon = min(max(clock // 4, _SHORTEST_RECORD), _LONGEST_RECORD)
-                shortfall = mixer.review(parts.mixer, clock - schedule["reviewed"], horizon)
-                schedule["reviewed"] = clock
-                rivalled = "contexts" in self.design.parts
-                self.reestimator.work(
-                    parts.tree, clock, int(stream["written"]), shortfall * rivalled
-                )
-            if len(text := self.text) >= self.budget.max_text > 0:
-                parts = _with_text(parts, text[len(text) // 2 :])
-            self.install(parts)
-            schedule["waiting"] = 0
-            if stream["clock"] >= schedule["sweep"]:
+            shared, clock = self.shared, self.clock
+            for index, part in enumerate(self.parts):
+                if clock >= part.due:
+                    part.work(shared, self.votes, index)
+            if clock >= self.budget.next_review:
+                self.budget.next_review = clock + self.budget.interval(len(self.holders))
+                self._review_memory()
+            self.install(shared)
+            shared.schedule["waiting"] = 0
+            if clock >= shared.schedule["next_flush"][0]:
                 self._flush_idle_keys()
 
     def _flush_idle_keys(self) -> None:
-        stream, heads = self.parts.stream[0], self.parts.histories.heads[: self.keys.n_slots]
+        heads = self.shared.histories.heads[: self.keys.n_slots]
         # Often enough for a young stream, and seldom enough for the search to cost little.
         n_open = int(np.count_nonzero(heads["length"][FIRST_KEYED:]))
-        interval = max(LEAST_SWEEP, min(stream["clock"] // 4, _USUAL_SWEEP), n_open // 16)
-        self.parts.schedule["sweep"] = stream["clock"] + interval
-        for slot in idle_slots(heads, stream, interval):
+        interval = max(_SHORTEST_FLUSH, min(self.clock // 4, _USUAL_FLUSH), n_open // 16)
+        self.shared.schedule["next_flush"] = self.clock + interval
+        self._schedule_upkeep()
+        for slot in idle_slots(heads, self.shared.stream[0], interval):
             self.step(slot, UNKNOWN, FLUSH)
-
-    @property
-    def text(self) -> Codes:
-        tree = self.parts.tree
-        return tree.text[: tree.progress["length"][0]]
 
     def step(self, slot: int, code: int, mode: int) -> float:
         """One compiled step and the upkeep that it calls for. Returns the symbol's bits."""
-        result: float = STEP.call(self.pinned.address, slot, code, mode)
-        return self.settle(result, slot, code, mode) if result < 0 else result
+        result = self.kernels.step(self.pinned.address, slot, code, mode)
+        return self.finish_step(result, slot, code, mode) if result < 0 else result
 
-    def settle(self, result: float, slot: int, code: int, mode: int) -> float:
-        """Finish a step that called for upkeep."""
-        bits = float(self.parts.query["bits"][0])
+    def finish_step(self, result: float, slot: int, code: int, mode: int) -> float:
+        """Do the upkeep that a step called for, and then the step itself if it was refused."""
+        bits = float(self.shared.event["bits"][0])
         self.upkeep()
         return self.step(slot, code, mode) if result == REFUSED else bits
 
-    def run(self, slots: Codes, codes: Codes, end: int, mode: int, bits: Floats) -> None:
-        """The same for many symbols. The code `end` closes its sequence."""
+    def run(
+        self,
+        slots: Codes,
+        codes: Codes,
+        end: int,
+        mode: int,
+        bits: Floats,
+        inputs: Integers = _NO_INPUTS,
+    ) -> None:
+        """`step` for many symbols, each with a row of `inputs`. `end` closes a sequence."""
         done = 0
         while done < len(codes):
-            address = self.pinned.address
-            done += RUN.call(address, slots[done:], codes[done:], end, mode, bits[done:])
-            if self.parts.schedule["waiting"][0]:
+            rest = slots[done:], codes[done:], inputs[done:]
+            done += self.kernels.run(self.pinned.address, *rest, end, mode, bits[done:])
+            if self.shared.schedule["waiting"][0]:
                 self.upkeep()
 
-    def distribution(self, slot: int, view: Pinned[Parts] | None = None) -> Floats:
-        """In the order of `alphabet.listed`. The next call overwrites it.
+    def distribution(self, slot: int, view: Pinned[Model] | None = None) -> Floats:
+        """The probabilities in the order of `alphabet.listed`. The next call overwrites them.
 
-        `view` is this engine's parts with some replaced, such as other histories.
+        `view` is this engine's arrays with some replaced, such as other histories.
         """
-        DISTRIBUTION.call((view or self.pinned).address, slot, self.output)
+        self.kernels.distribution((view or self.pinned).address, slot, self.output)
         return self.output[: len(self.alphabet.listed)]
 
     def slot_of(self, key: Symbol) -> int:
-        """For reading only."""
-        return UNKEYED if key is None else self.keys.slots.get(key, FRESH)
+        """The slot from which to read a key's history."""
+        return UNKEYED if key is None else self.keys.entries.get(key, FRESH)
 
     def code_of(self, symbol: Any) -> int:
         try:
@@ -192,21 +221,21 @@ class Engine:
             mode |= CLOSE
         try:
             slot = self._use(key)
-            if code == UNKNOWN and mode & LEARN == LEARN:
-                bits = self._learn_new(slot, symbol, mode | NEW)
-            else:
-                bits = self.step(slot, code, mode)
+            if is_new := code == UNKNOWN and mode & LEARN == LEARN:
+                (code,) = self.admit((symbol,))
+            bits = self.step(slot, code, mode)
             if mode & CLOSE and key is not None:
                 self.keys.close(key)
-            # Only now: a dropped key's last symbols enter the tree, and may change a probability.
-            self._drop_surplus_keys()
+            # Only now: forgetting, or a dropped key's last symbols, may change a probability.
+            if is_new or (key is not None and self.keys.overflows):
+                self.keep_to_budget()
         except BaseException:
-            self.mend(symbol)
+            self.mend()
             raise
         return bits
 
     def close(self, key: Symbol) -> None:
-        if key is None or key in self.keys.slots:
+        if key is None or key in self.keys.entries:
             try:
                 self.step(self.slot_of(key), UNKNOWN, CLOSE)
                 if key is not None:
@@ -215,103 +244,98 @@ class Engine:
                 self.mend()
                 raise
 
-    def mend(self, symbol: Symbol = None) -> None:
-        """After an exception, such as Ctrl-C, catch up with what the kernels did or did not do.
-
-        They may have enrolled `symbol`.
-        """
+    def mend(self) -> None:
+        """After an exception, such as Ctrl-C, catch up with what the kernels did or did not do."""
         with deferred_interrupts():
-            symbols, known = self.alphabet.symbols, int(self.parts.stream["known"][0])
-            symbols[:] = [*symbols, symbol][:known]
-            self.alphabet.rebuild()
-            self.keys.rebuild(self.parts.histories.heads["length"])
-            self._keep_alphabet_small()
-            self._drop_surplus_keys()
-
-    def _drop_surplus_keys(self) -> None:
-        while not self.keys.fits():
-            key, slot = next(iter(self.keys.slots.items()))
-            self.step(slot, UNKNOWN, CLOSE)
-            self.keys.close(key)
-            self.keys.n_dropped += 1
+            shared, alphabet = self.shared, self.alphabet
+            symbols = alphabet.symbols[: shared.stream[0].n_codes]
+            if alphabet.positions is None:
+                for code in np.flatnonzero(shared.symbols["tally"][: len(symbols)] == 0).tolist():
+                    symbols[code] = None
+            alphabet.rebuild(symbols)
+            self.keys.rebuild(shared.histories.heads["length"])
+            self.install(shared)
+            self.keep_to_budget()
 
     def open(self, key: Symbol) -> int:
         """Give a slot to a key. There is room for one beyond the limit."""
-        histories = self.parts.histories
-        if self.keys.next_slot == len(histories.heads):
-            limit = FIRST_KEYED + self.keys.max_keys + 1
-            size = arrays.reserved_size(self.keys.next_slot + 1, limit, self.keys.slot_bytes)
-            larger = Histories._make(arrays.enlarged(array, size) for array in histories)
-            self.pinned = pinned(self.parts._replace(histories=larger))
-        return self.keys.open(key)
-
-    def admit(self, symbols: Collection[Symbol]) -> None:
-        """Give codes to symbols for which there is room. Kernels enrol them as they come."""
-        self._prepare_codes(symbols)
-        for symbol in symbols:
-            self.alphabet.add(symbol)
+        shared, keys = self.shared, self.keys
+        if keys.next_slot == len(shared.histories.heads):
+            limit, most = map(keys.slots_within, (self.budget.keys, self.budget.most_for_keys))
+            size = arrays.reserved_size(keys.next_slot + 1, limit, keys.slot_bytes)
+            larger = Histories._make(arrays.resized(each, size, most) for each in shared.histories)
+            self.pinned = self.pin(shared._replace(histories=larger))
+        return keys.open(key)
 
     def _use(self, key: Symbol) -> int:
         if key is None:
             return UNKEYED
-        if key in self.keys.slots:
-            self.keys.slots.move_to_end(key)
-            return self.keys.slots[key]
+        if key in self.keys.entries:
+            self.keys.entries.move_to_end(key)
+            return self.keys.entries[key]
         return self.open(key)
 
-    def _learn_new(self, slot: int, symbol: Symbol, mode: int) -> float:
-        alphabet = self.alphabet
-        appended = alphabet.fits((symbol,))
-        if appended:
-            self._prepare_codes((symbol,))
-        code = len(alphabet.symbols) if appended else alphabet.stalest(self.parts.census)
-        bits = self.step(slot, code, mode)
-        if appended:
-            alphabet.add(symbol)
-        else:
-            alphabet.replace(code, symbol)
-            self._keep_alphabet_small()
-        return bits
+    def admit(self, symbols: Collection[Symbol]) -> list[int]:
+        """Give codes to new symbols. Kernels enrol them as they come, in this order."""
+        self.reserve_codes(len(self.alphabet.codes) + len(symbols))
+        codes = list(map(self.alphabet.add, symbols))
+        if positions := self.alphabet.positions:
+            self.shared.symbols["position"][codes] = [positions[symbol] for symbol in symbols]
+        return codes
 
-    def _prepare_codes(self, symbols: Collection[Symbol]) -> None:
-        census, positions = self.parts.census, self.alphabet.positions
-        begin, end = len(self.alphabet.symbols), len(self.alphabet.symbols) + len(symbols)
-        if end > len(census):
-            old, census = len(census), arrays.enlarged(census, max(end, 2 * len(census), 16))
-            census["position"][old:] = np.arange(old, len(census))
-            if positions is None:
-                self._make_output(len(census))
-            self.pinned = pinned(self.parts._replace(census=census))
-        if positions is not None:
-            census["position"][begin:end] = [positions[symbol] for symbol in symbols]
+    def reserve_codes(self, n_codes: int) -> None:
+        if n_codes > (old := len(self.shared.symbols)):
+            totals = arrays.enlarged(self.shared.symbols, max(n_codes, 3 * old // 2, 16))
+            totals["position"][old:] = np.arange(old, len(totals))
+            if self.alphabet.positions is None:
+                self._make_output(len(totals))
+            self.pinned = self.pin(self.shared._replace(symbols=totals))
 
     def _make_output(self, size: int) -> None:
-        self.output = np.zeros(2 * size + 1)
-        self.proba = self.output.data  # the quickest way to read floats one by one
+        output = np.zeros(2 * size + 2)
+        self.output, self.proba = output, output.data  # the quickest way to read floats one by one
 
-    def _keep_alphabet_small(self) -> None:
-        """If symbols have grown larger than those they replaced, there must be fewer codes."""
-        if self.alphabet.fits((), fill=1.0):
-            return
-        with deferred_interrupts():
-            self.alphabet.shrink()
-            parts, limit = self.parts, len(self.alphabet.symbols)
-            parts.census["tally"][limit:] = parts.census["gain"][limit:] = 0
-            stream = parts.stream[0]
-            stream["known"] = limit
-            stream["tally"], stream["gains"] = (
-                parts.census["tally"].sum(),
-                parts.census["gain"][:limit].sum(),
-            )
-            recent = parts.histories.recent[: self.keys.n_slots]
-            recent[recent >= limit] = UNKNOWN
-            counts.forget_symbols(parts.counts, limit)
-            if self.reestimator:
-                self.reestimator.forget_codes(limit)
-            self.install(_with_text(parts, np.where(self.text < limit, self.text, ukkonen.GAP)))
+    @property
+    def most_for_symbols(self) -> int:
+        """Their ceiling in bytes. A loaded model that has met an older one keeps that."""
+        most = 0 if self.alphabet.n_forgotten else self.alphabet.most_bytes
+        return max(most, self.budget.symbols)
 
+    def has_room(self, symbols: Collection[Symbol], keys: Collection[Symbol]) -> bool:
+        """Whether these can join with no call for `keep_to_budget`."""
+        fit = self.alphabet.nbytes_with(symbols) <= self.budget.symbols
+        return fit and self.keys.needed_bytes(keys) <= self.budget.keys
 
-def _with_text(parts: Parts, text: Codes) -> Parts:
-    """Start the tree anew. Its index catches up over the next symbols."""
-    parts.stream["generation"] += 1
-    return parts._replace(tree=ukkonen.new_tree(text))
+    def keep_to_budget(self) -> None:
+        """Grant symbols and keys the memory that they need, or else drop the stalest."""
+        budget, keys, alphabet = self.budget, self.keys, self.alphabet
+        if budget.grant(alphabet.nbytes, self.most_for_symbols, keys.needed_bytes()):
+            with deferred_interrupts():
+                self._review_memory()
+                self.install(self.shared)
+        keys.budget = budget.keys
+        for key, slot in keys.surplus():
+            self.step(slot, UNKNOWN, CLOSE)
+            keys.close(key)
+            self._report_forgetting()
+        if alphabet.nbytes > budget.symbols:
+            with deferred_interrupts():
+                self._forget_stalest_symbols()
+            self._report_forgetting()
+
+    def _forget_stalest_symbols(self) -> None:
+        """Remove every trace of them, so that their codes pass nothing on."""
+        shared, stream = self.shared, self.shared.stream[0]
+        totals = shared.symbols[: stream.n_codes]
+        forgotten = self.alphabet.stalest(totals["used"], self.budget.symbols)
+        since = int(totals["used"][forgotten].max())
+        totals["n_owners"] += forgotten
+        totals["tally"][forgotten] = totals["gain"][forgotten] = 0
+        stream.n_known, stream.tally = np.count_nonzero(totals["tally"]), totals["tally"].sum()
+        stream.gains = totals["gain"].sum()
+        replace_codes(shared.histories.recent[: self.keys.n_slots], forgotten)
+        self.text.forget(shared, forgotten)
+        for part in self.parts:
+            part.forget(shared, forgotten, since)
+        self.alphabet.forget(forgotten)
+        self.install(shared)

@@ -1,11 +1,25 @@
 """What each open sequence remembers of itself, and how its symbols reach the shared text."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from functools import cache
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamoom._native.jit import Codes, Floats32, Record, Records, inline, record, subroutine, wide
-from streamoom.context.matching import clear_match, extend_match
+from streamoom._native.jit import (
+    Codes,
+    Flags,
+    Floats32,
+    Integers,
+    Record,
+    Records,
+    bulk_kernel,
+    inline,
+    record,
+    subroutine,
+    wide,
+)
+from streamoom._storage.fields import UNLIMITED, saved
 from streamoom.context.ukkonen import GAP, START, Tree
 
 # Slots. The first is never written, and stands for every key that is not open.
@@ -15,48 +29,73 @@ UNKNOWN = 2**31 - 1  # the code of a symbol that was observed or scored, but nev
 
 # A tree needs contiguous text, so interleaved sequences enter it in pieces of this length.
 PIECE = 64
-_PATIENCE = 20  # a shorter piece enters after this many times the usual gap between a key's events
+_IDLE_GAPS = 20  # a shorter piece enters after this many usual gaps between a key's events
 _GAP_RATE = 1e-3
 
-HEAD = record(
-    length=np.int64,  # 0 makes every other field irrelevant
-    seen=np.int64,  # the set of codes so far, a bit for each modulo 64
-    written_to=np.int64,  # how much text had ever been written after its last piece
-    used=np.int64,  # the clock when it last learnt a symbol
-    generation=np.int64,  # of the tree that the match refers to
-    version=np.int64,  # of the OOMs that the state refers to
-    pending=np.int32,  # symbols learnt and not yet in the text
-    hits=np.int32,  # a bit for each recent symbol: did the match foresee it?
-    node=np.int32,  # these three are a match, as in `context.matching`
-    matched=np.int32,
-    source=np.int32,
-)
+_HEAD_FIELDS = {
+    "length": saved(np.int64),  # 0 makes every other field irrelevant
+    "seen": saved(np.int64, *UNLIMITED),  # the set of codes so far, a bit for each modulo 64
+    "written_to": saved(np.int64, -1),  # how much text had ever been written after its last piece
+    "used": saved(np.int64),  # the clock when it last learnt a symbol
+    "epoch": np.int64,  # in which the parts last refreshed it
+    "pending": saved(np.int32, 0, PIECE - 1),  # symbols learnt and not yet in the text
+}
+SHARED_FIELDS = list(_HEAD_FIELDS)
 
 
 class Histories(NamedTuple):
     heads: Records
     recent: Codes  # (slots, a power of two): rings of the last symbols, padded with START
-    states: Floats32  # (slots, width): of the OOMs
+    states: Floats32  # (slots, width): the parts' own numbers
 
 
-def new_histories(slots: int, ring: int, state_width: int) -> Histories:
+def new_histories(
+    n_lags: int, parts_fields: Sequence[tuple[str, Any]], state_width: int
+) -> Histories:
+    """The slots that need no key."""
     return Histories(
-        np.zeros(slots, HEAD),
-        np.zeros((slots, ring), np.int32),
-        np.zeros((slots, state_width), np.float32),
+        np.zeros(FIRST_KEYED, _head_type(*parts_fields)),
+        np.zeros((FIRST_KEYED, 1 << (max(n_lags, 1) - 1).bit_length()), np.int32),
+        np.zeros((FIRST_KEYED, state_width), np.float32),
     )
+
+
+@cache
+def _head_type(*parts_fields: tuple[str, Any]) -> np.dtype[Any]:
+    widest_first = sorted([*_HEAD_FIELDS.items(), *parts_fields], key=_narrowness)
+    assert len(dict(widest_first)) == len(widest_first), "two parts name the same field"
+    return record(**dict(widest_first))
+
+
+def _narrowness(field: tuple[str, Any]) -> int:
+    return -int(np.dtype(field[1]).alignment)
+
+
+def taken(histories: Histories, slots: Sequence[int] | Integers) -> Histories:
+    """A copy of those slots."""
+    return Histories._make(array.take(slots, axis=0) for array in histories)
 
 
 def idle_slots(heads: Records, stream: Record, limit: int) -> list[int]:
     """Sequences that may never end, and whose pending symbols should wait no longer."""
-    since = stream["clock"] - _PATIENCE * stream["usual_gap"] - PIECE
+    since = stream["clock"] - _IDLE_GAPS * stream["usual_gap"] - PIECE
     keyed = heads[FIRST_KEYED:]
     idle = np.flatnonzero((keyed["pending"] > 0) & (keyed["used"] < since))
     return list((FIRST_KEYED + idle[keyed["used"][idle].argsort()[:limit]]).tolist())
 
 
+@bulk_kernel
+def replace_codes(recent: Codes, forgotten: Flags) -> None:
+    """Make those codes UNKNOWN."""
+    for ring in recent:
+        for place, code in enumerate(ring):
+            if 0 <= code < len(forgotten) and forgotten[code]:
+                ring[place] = UNKNOWN
+
+
 @inline
 def note_use(head: Record, stream: Record) -> None:
+    """Record that the history learns a symbol now, and update the usual gap between two."""
     if head.used > 0:
         rate = max(1 / (stream.clock + 1), _GAP_RATE)
         stream.usual_gap += rate * (stream.clock + 1 - head.used - stream.usual_gap)
@@ -80,9 +119,9 @@ def push(histories: Histories, slot: int, code: int) -> None:
 
 @inline
 def begin(histories: Histories, slot: int) -> None:
-    head = histories.heads[slot]
-    head.seen, head.written_to, head.used, head.pending, head.hits = 0, -1, 0, 0, 0
-    head.generation, head.version = -1, -1
+    """Clear a slot for a new sequence."""
+    histories.heads[slot] = histories.heads[FRESH]
+    histories.heads[slot].written_to = -1
     for place in range(histories.recent.shape[1]):
         histories.recent[slot, place] = START
 
@@ -94,14 +133,6 @@ def copy(histories: Histories, source: int, target: int) -> None:
         histories.recent[target, place] = histories.recent[source, place]
     for k in range(histories.states.shape[1]):
         histories.states[target, k] = histories.states[source, k]
-
-
-@inline
-def rematch(histories: Histories, slot: int, tree: Tree) -> None:
-    head = histories.heads[slot]
-    clear_match(head)
-    for lag in range(min(head.length + 1, PIECE), 0, -1):
-        extend_match(tree, head, back(histories, slot, lag))
 
 
 @subroutine

@@ -5,9 +5,9 @@ import numpy as np
 from streamoom._core.symbols import Symbol
 from streamoom._native.jit import Floats, Integers
 from streamoom.predictors.engine import Engine
-from streamoom.predictors.histories import FIRST_KEYED, FRESH, UNKNOWN, Histories
-from streamoom.predictors.parts import NEVER, pinned
-from streamoom.predictors.step import CLOSE, OBSERVE, STEP
+from streamoom.predictors.histories import FIRST_KEYED, FRESH, UNKNOWN, taken
+from streamoom.predictors.shared import NEVER
+from streamoom.predictors.step import CLOSE, OBSERVE
 
 # A forecast follows every path while there are at most this many, and a fair sample after that.
 MAX_PATHS = 1024
@@ -21,17 +21,19 @@ class _Paths:
 
     def __init__(self, engine: Engine, slot: int) -> None:
         self._engine = engine
-        self._histories = engine.parts.histories
+        self._histories = engine.shared.histories
         self._select(np.array([slot]))
 
     def _select(self, slots: Integers) -> None:
         rows = np.concatenate([np.full(FIRST_KEYED, FRESH), slots])
-        self._histories = Histories._make(array.take(rows, axis=0) for array in self._histories)
+        self._histories = taken(self._histories, rows)
         self._histories.heads["pending"] = 0  # or observing would write them to the shared text
-        parts = self._engine.parts
-        schedule = np.zeros_like(parts.schedule)  # and no upkeep is ever due
-        schedule["due"] = schedule["sweep"] = NEVER
-        self._pinned = pinned(parts._replace(histories=self._histories, schedule=schedule))
+        shared = self._engine.shared
+        schedule = shared.schedule.copy()  # and no upkeep is ever due
+        schedule["due"], schedule["max_text"], schedule["waiting"] = NEVER, 0, 0
+        self._pinned = self._engine.pin(
+            shared._replace(histories=self._histories, schedule=schedule)
+        )
 
     def keep(self, paths: Integers) -> None:
         self._select(paths + FIRST_KEYED)
@@ -42,7 +44,7 @@ class _Paths:
     def observe(self, path: int, symbol: Symbol) -> None:
         code = self._engine.alphabet.codes.get(symbol, UNKNOWN)
         mode = OBSERVE | CLOSE if symbol in self._engine.ends else OBSERVE
-        STEP.call(self._pinned.address, FIRST_KEYED + path, code, mode)
+        self._engine.kernels.step(self._pinned.address, FIRST_KEYED + path, code, mode)
 
     def endings(self, length: int) -> Integers:
         """The last symbols of each path, or -1 where it has none."""
@@ -57,7 +59,8 @@ def forecast(engine: Engine, slot: int, horizon: int) -> list[Floats]:
     symbols = engine.alphabet.listed
     limit = min(max(_MAX_CELLS // len(symbols), _MIN_PATHS), MAX_PATHS)
     paths, weights, marginals = _Paths(engine, slot), np.ones(1), []
-    markov = engine.design.parts == ("markov",)
+    orders = [part.markov_order for part in engine.parts if part.markov_order is not None]
+    markov = len(orders) == len(engine.parts)
     # A Markov model's paths merge, so it can try every symbol after each and stay within bounds.
     branches = limit * min(len(symbols), 16) if markov else limit
     rng = np.random.default_rng(0)
@@ -73,7 +76,7 @@ def forecast(engine: Engine, slot: int, horizon: int) -> list[Floats]:
         for path, position in enumerate((chosen % len(symbols)).tolist()):
             paths.observe(path, symbols[position])
         if markov:
-            endings = paths.endings(max(engine.design.order, 1))
+            endings = paths.endings(max(*orders, 1))
             _, first, group = np.unique(endings, axis=0, return_index=True, return_inverse=True)
             chosen, weights = _thinned(np.bincount(group, weights).astype(float), limit, rng)
             paths.keep(first[chosen])
@@ -81,8 +84,8 @@ def forecast(engine: Engine, slot: int, horizon: int) -> list[Floats]:
 
 def _thinned(weights: Floats, limit: int, rng: np.random.Generator) -> tuple[Integers, Floats]:
     """At most `limit` of the items, with new weights that equal the old ones on average."""
-    if len(weights) <= limit:
-        return np.arange(len(weights)), weights
+    if len(possible := np.flatnonzero(weights)) <= limit:
+        return possible, weights[possible]
     totals = weights.cumsum()
     # A draw of its own in each stratum: evenly spaced ones would fall in step with the symbols.
     teeth = (rng.random(limit) + np.arange(limit)) * (totals[-1] / limit)
@@ -93,6 +96,7 @@ def _thinned(weights: Floats, limit: int, rng: np.random.Generator) -> tuple[Int
 def likeliest(engine: Engine, slot: int, k: int) -> list[tuple[Symbol, float]]:
     """Ties go to the symbol that is listed first, as in `predict_one`."""
     proba, symbols = engine.distribution(slot), engine.alphabet.listed
+    k = min(k, len(symbols) - len(engine.alphabet.vacant))
     if len(proba) > _FEW_SYMBOLS and 0 < k < len(proba):
         rivals = np.flatnonzero(proba >= np.partition(proba, -k)[-k])
         ranking = rivals[(-proba[rivals]).argsort(kind="stable")]
@@ -105,7 +109,7 @@ def sample(engine: Engine, slot: int, n: int, seed: int | None) -> list[Symbol]:
     paths, drawn = _Paths(engine, slot), []
     for point in np.random.default_rng(seed).random(n).tolist():
         drawn.append(
-            engine.alphabet.listed[paths.distribution(0)[:-1].cumsum().searchsorted(point)]
+            engine.alphabet.listed[paths.distribution(0)[:-1].cumsum().searchsorted(point, "right")]
         )
         paths.observe(0, drawn[-1])
     return drawn

@@ -8,6 +8,8 @@ from streamoom._core.symbols import Symbol, brief
 from streamoom._native.jit import Codes, Integers
 from streamoom.context.counts import ngrams, with_ngrams
 from streamoom.predictors.engine import Engine
+from streamoom.predictors.histories import UNKNOWN
+from streamoom.predictors.parts.markov import MarkovPart
 
 
 class Learnt(NamedTuple):
@@ -19,44 +21,41 @@ class Learnt(NamedTuple):
     tallies: Integers
 
 
-def _settings(engine: Engine) -> dict[str, Any]:
+def _settings(engine: Engine, part: MarkovPart) -> dict[str, Any]:
     positions = engine.alphabet.positions
     alphabet = None if positions is None else set(positions)
-    return {
-        "order": engine.design.order,
-        "alphabet": alphabet,
-        "end": next(iter(engine.ends), None),
-    }
+    return {"order": part.markov_order, "alphabet": alphabet, "end": next(iter(engine.ends), None)}
 
 
-def counts_of(engine: Engine) -> Learnt:
-    symbols, parts = list(engine.alphabet.symbols), engine.parts
-    frequencies = parts.census["tally"][: len(symbols)].copy()
-    clock = int(parts.stream[0].clock)
-    return Learnt(_settings(engine), symbols, frequencies, clock, *ngrams(parts.counts))
+def counts_of(engine: Engine, part: MarkovPart) -> Learnt:
+    symbols = list(engine.alphabet.symbols)
+    frequencies = engine.shared.symbols["tally"][: len(symbols)].copy()
+    return Learnt(_settings(engine, part), symbols, frequencies, engine.clock, *ngrams(part.counts))
 
 
-def add(engine: Engine, other: Learnt) -> None:
-    for name, own in _settings(engine).items():
+def add(engine: Engine, part: MarkovPart, other: Learnt) -> None:
+    for name, own in _settings(engine, part).items():
         if own != other.settings[name]:
             theirs = brief(other.settings[name])
             raise ValueError(f"cannot merge: {name} is {brief(own)} here and {theirs} there")
     alphabet = engine.alphabet
-    new = [symbol for symbol in other.symbols if symbol not in alphabet.codes]
-    if new and not alphabet.fits(new):
+    new = [each for each in other.symbols if each is not None and each not in alphabet.codes]
+    if alphabet.nbytes_with(new) > engine.most_for_symbols:
         raise ValueError(f"cannot merge: {len(new):,} more symbols need a larger max_memory_mb")
     for symbol in new:
         alphabet.check(symbol)
     engine.admit(new)
+    engine.keep_to_budget()
 
-    parts, stream = engine.parts, engine.parts.stream[0]
-    codes = np.array([alphabet.codes[symbol] for symbol in other.symbols], np.int32)
-    stream.known, stream.n_new = len(alphabet.symbols), stream.n_new + len(new)
+    stream, totals = engine.shared.stream[0], engine.shared.symbols
+    codes = np.array([alphabet.codes.get(symbol, UNKNOWN) for symbol in other.symbols], np.int32)
+    stream.n_codes, stream.n_known = len(alphabet.symbols), len(alphabet.codes)
+    stream.n_new += len(new)
     stream.clock += other.n_learnt
     stream.tally += other.frequencies.sum()
-    parts.census["tally"][codes] += other.frequencies
-    parts.census["used"][codes] = stream.clock
+    totals["tally"][codes[codes != UNKNOWN]] += other.frequencies[codes != UNKNOWN]
+    totals["used"][codes[codes != UNKNOWN]] = stream.clock
     is_symbol = (other.words >= 0) & (other.words < len(codes))  # and not a mark
     other.words[is_symbol] = codes[other.words[is_symbol]]
-    counts = with_ngrams(parts.counts, other.words, other.tallies, int(stream.clock))
-    engine.install(parts._replace(counts=counts))
+    part.counts = with_ngrams(part.counts, other.words, other.tallies, engine.clock)
+    engine.install(engine.shared)

@@ -1,44 +1,26 @@
 """The compiled step that every call goes through, for one event or for many."""
 
 import math
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
 
-from streamoom._native.jit import (
-    Codes,
-    Entry,
-    Floats,
-    Record,
-    bulk_kernel,
-    inline,
-    kernel,
-    subroutine,
-    wide,
-)
-from streamoom.context import counts as markov
-from streamoom.context import table, ukkonen
-from streamoom.context.matching import expected_symbol, extend_match, fetch_ahead
-from streamoom.oom.online import bank
-from streamoom.predictors import census, contexts, histories, latent
-from streamoom.predictors.histories import PIECE, SCRATCH, UNKEYED
-from streamoom.predictors.mixer import (
-    CONTEXTS,
-    FREQUENCIES,
-    MARKOV,
-    N_PARTS,
-    OOM,
-    UNIFORM,
-    has,
-    mixed,
-    reweigh,
-)
-from streamoom.predictors.parts import Parts, parts_at
+import numpy as np
+
+from streamoom._native.jit import Codes, Floats, Integers, inline, subroutine, wide
+from streamoom._native.pinning import Address, TupleKind, fingerprint, pinned_at
+from streamoom.context import ukkonen
+from streamoom.predictors import histories, mixer, totals
+from streamoom.predictors.histories import PIECE, SCRATCH, UNKEYED, UNKNOWN
+from streamoom.predictors.parts.interface import Model, each_part
+from streamoom.predictors.shared import Shared
 
 # What a step does. Add them up.
 SCORE = 1  # give the symbol's bits
 OBSERVE = 2  # add it to the history
 LEARN = 4 + SCORE + OBSERVE
 CLOSE = 8  # then end the sequence
-NEW = 16  # the symbol is new, even if its code is not: it may take that of a forgotten one
-FLUSH = 32  # only move the history's pending symbols to the text
+FLUSH = 16  # only move the history's pending symbols to the text
 _LEARNING = LEARN - SCORE - OBSERVE
 
 # What a step returns in place of bits.
@@ -50,234 +32,180 @@ TEXT_PER_STEP = PIECE + 1
 
 
 @inline
-def _is_stale(parts: Parts, slot: int) -> bool:
-    head = parts.histories.heads[slot]
-    return bool(
-        head.length == 0
-        or head.generation != parts.stream[0].generation
-        or head.version != parts.latent.bank.head[0].version
-    )
+def is_stale(shared: Shared, slot: int) -> bool:
+    head = shared.histories.heads[slot]
+    return bool(head.length == 0 or head.epoch != shared.schedule[0].epoch)
 
 
 @subroutine
-def _refresh(address: int, slot: int, in_place: bool) -> int:
-    """Bring a history up to date with the tree and the OOMs. Returns the slot of the result."""
-    parts = parts_at(address)
+def refresh(address: Address, slot: int, in_place: bool) -> int:
+    """Bring a history up to date with what the parts have become. Returns the result's slot."""
+    model = pinned_at(address)
+    held = model.shared.histories
     if not in_place:
         # Doing it now and doing it later can differ, and predicting must change nothing.
-        histories.copy(parts.histories, slot, wide(SCRATCH))
+        histories.copy(held, slot, wide(SCRATCH))
         slot = SCRATCH
-    head, stream, oom = parts.histories.heads[slot], parts.stream[0], parts.latent.bank
-    if head.length == 0:
-        histories.begin(parts.histories, slot)
-    if head.generation != stream.generation and has(parts.mixer, CONTEXTS):
-        histories.rematch(parts.histories, slot, parts.tree)
-    if head.version != oom.head[0].version:
-        latent.refilter(oom, parts.histories, slot)
-    head.generation, head.version = stream.generation, oom.head[0].version
+    if held.heads[slot].length == 0:
+        histories.begin(held, slot)
+    each_part(model, "refresh", (slot,))
+    held.heads[slot].epoch = model.shared.schedule[0].epoch
     return slot
 
 
 @inline
-def _ask(parts: Parts, slot: int) -> None:
-    """Let each part work out what does not depend on the next symbol."""
-    stream, query, mixer = parts.stream[0], parts.query[0], parts.mixer
-    query.admits_new = stream.closed_size == 0 or stream.known < stream.closed_size
-    if has(parts.mixer, CONTEXTS):
-        contexts.select(parts.blend, parts.histories, slot, parts.tree, query)
-    novel = census.open_novelty(stream)
-    if has(mixer, UNIFORM):
-        mixer[UNIFORM].unit, mixer[UNIFORM].novel = census.share(stream, 0.0, novel)
-    if has(mixer, FREQUENCIES) or has(mixer, OOM):
-        mixer[FREQUENCIES].unit, mixer[FREQUENCIES].novel = census.share(
-            stream, stream.gains, novel
-        )
-    if has(mixer, MARKOV):
-        for k in range(len(parts.counts.context)):
-            parts.counts.context[k] = histories.back(parts.histories, slot, k + 1)
-        query.context_row = markov.find_context(parts.counts)
-        gains = markov.gain_of(parts.counts, query.context_row)
-        mixer[MARKOV].unit, mixer[MARKOV].novel = census.share(stream, gains, novel)
-    if has(mixer, OOM):
-        latent.foresee(parts.latent, stream, parts.histories.states[slot])
-        mixer[OOM].unit, mixer[OOM].novel = 1 - mixer[FREQUENCIES].novel, mixer[FREQUENCIES].novel
-
-
-@inline
-def _poll(parts: Parts, code: int) -> None:
-    """Tell the mixer what all parts but the contexts give a code; from `known` up, any new one."""
-    query, mixer = parts.query[0], parts.mixer
-    if code >= parts.stream[0].known:
-        for part in range(N_PARTS):
-            mixer[part].proba = mixer[part].novel
-        return
-    mixer[UNIFORM].proba = mixer[UNIFORM].unit
-    mixer[FREQUENCIES].proba = mixer[FREQUENCIES].unit * (1 + parts.census[code].gain)
-    if has(mixer, MARKOV):
-        query.pair_row = markov.find_pair(parts.counts, query.context_row, code)
-        mixer[MARKOV].proba = mixer[MARKOV].unit * (
-            1 + markov.gain_of(parts.counts, query.pair_row)
-        )
-    if has(mixer, OOM):
-        mixer[OOM].proba = mixer[OOM].unit * latent.given_known(parts.latent, parts.census, code)
-
-
-@inline
-def _score(parts: Parts, code: int, mode: int) -> float:
-    """Follows `_ask` and `contexts.spell`."""
-    stream, mixer = parts.stream[0], parts.mixer
-    _poll(parts, code)
-    if has(mixer, CONTEXTS):
-        mixer[CONTEXTS].proba = contexts.probability(parts.blend, parts.query[0])
-    proba = mixed(mixer)
-    if mode & _LEARNING and mixer[MARKOV].prior < 1:  # alone, it has nothing to be weighed against
-        reweigh(mixer, proba, stream.clock)
-    if code >= stream.known and stream.closed_size > 0:
-        proba /= stream.closed_size - stream.known
+def _score(model: Model, code: int, mode: int) -> float:
+    """The bits of a code, for which the parts are prepared. Learning updates their weights."""
+    stream = model.shared.stream[0]
+    each_part(model, "score", (code,))
+    proba = mixer.mixed(model.votes, len(model.parts))
+    if mode & _LEARNING:
+        mixer.reweigh(model.votes, len(model.parts), proba, stream.clock)
+    if code == UNKNOWN and stream.closed_size > 0:
+        proba /= stream.closed_size - stream.n_known
     return -math.log2(proba) if proba < 1 else 0.0
 
 
 @inline
-def _learn(parts: Parts, head: Record, code: int, mode: int) -> None:
-    stream, query = parts.stream[0], parts.query[0]
-    if has(parts.mixer, CONTEXTS):
-        fetch_ahead(parts.tree, head, query.upcoming, wide(1))
-        contexts.learn(parts.blend, query, stream.clock)
-    is_new = code >= stream.known or mode & NEW != 0
-    if is_new:
-        latent.recount(parts.latent, code, -parts.census[code].tally)
-        census.enrol(stream, parts.census, code)
-    if has(parts.mixer, MARKOV):
-        if is_new:
-            query.pair_row = markov.find_pair(parts.counts, query.context_row, code)
-        markov.add(parts.counts, query.context_row, query.pair_row, code, 1, stream.clock)
-    if has(parts.mixer, OOM):
-        latent.recount(parts.latent, code, 1)
-    census.count(stream, parts.census, code, has(parts.mixer, FREQUENCIES))
-
-
-@inline
-def _observe(parts: Parts, slot: int, code: int, mode: int) -> None:
-    head, oom = parts.histories.heads[slot], parts.latent.bank
-    if has(parts.mixer, CONTEXTS):
-        head.hits = (2 * head.hits + (expected_symbol(parts.tree, head) == code)) & 3
-        extend_match(parts.tree, head, code)
-        fetch_ahead(parts.tree, head, parts.query[0].upcoming, wide(0))
-    if has(parts.mixer, OOM):
-        if mode & _LEARNING:
-            bank.learn(oom, parts.histories.states[slot], bank.class_of(oom, code))
-        else:
-            bank.advance(oom, parts.histories.states[slot], bank.class_of(oom, code))
-    histories.push(parts.histories, slot, code)
-
-
-@inline
-def _retain(parts: Parts, slot: int, mode: int) -> None:
-    head = parts.histories.heads[slot]
-    histories.note_use(head, parts.stream[0])
+def _retain(shared: Shared, slot: int, mode: int) -> None:
+    """Let the history's last symbol join the text, now or with the rest of its piece."""
+    head, tree, schedule = shared.histories.heads[slot], shared.tree, shared.schedule[0]
+    histories.note_use(head, shared.stream[0])
     head.pending += 1
     if slot == UNKEYED or head.pending == PIECE or mode & CLOSE:
-        histories.write_pending(parts.histories, slot, parts.tree, parts.stream[0])
-    ukkonen.grow(parts.tree, wide(TREE_STEPS))
+        histories.write_pending(shared.histories, slot, tree, shared.stream[0])
+    ukkonen.grow(tree, wide(TREE_STEPS))
+    if ukkonen.room(tree) < TREE_STEPS:
+        schedule.waiting = 1
 
 
 @inline
-def _needs_upkeep(parts: Parts) -> bool:
-    schedule, tree = parts.schedule[0], parts.tree
-    length = tree.progress[0].length
+def _needs_upkeep(shared: Shared) -> bool:
+    schedule, length = shared.schedule[0], shared.tree.progress[0].length
     if schedule.max_text > 0 and (
-        length >= schedule.max_text
-        or length + TEXT_PER_STEP > len(tree.text)
-        or ukkonen.room(tree) < TREE_STEPS
+        length >= schedule.max_text or length + TEXT_PER_STEP > len(shared.tree.text)
     ):
         return True
-    return bool(
-        parts.stream[0].clock >= min(schedule.due, schedule.sweep)
-        or not table.has_room(parts.counts.table, markov.ROWS_PER_SYMBOL)
-        or not table.has_room(parts.blend.table, contexts.LINES_PER_SYMBOL)
-    )
+    return bool(schedule.waiting or shared.stream[0].clock >= schedule.due)
 
 
-@kernel
-def step(address: int, slot: int, code: int, mode: int) -> float:
-    """Returns the symbol's bits, if it was scored. They are also left in `query.bits`."""
-    parts = parts_at(address)
-    schedule, stream, query = parts.schedule[0], parts.stream[0], parts.query[0]
-    writes = mode & (OBSERVE | CLOSE | FLUSH) != 0
+@subroutine
+def step(address: Address, slot: int, code: int, mode: int) -> float:
+    """Score, observe or learn a code. Returns its bits, which are also left in `event.bits`."""
+    model = pinned_at(address)
+    shared = model.shared
+    schedule, stream, event = shared.schedule[0], shared.stream[0], shared.event[0]
+    writes, learning = mode & (OBSERVE | CLOSE | FLUSH) != 0, mode & _LEARNING != 0
     if writes and schedule.waiting:
         return REFUSED
-    if _is_stale(parts, slot):
-        slot = _refresh(address, slot, writes)
-    head = parts.histories.heads[slot]
-    if writes and not mode & _LEARNING:
+    if is_stale(shared, slot):
+        slot = refresh(address, slot, writes)
+    head = shared.histories.heads[slot]
+    if writes and not learning:
         # Symbols that are only observed leave a gap in the text.
-        histories.write_pending(parts.histories, slot, parts.tree, stream)
+        histories.write_pending(shared.histories, slot, shared.tree, stream)
         head.written_to = -1
-    asked = wide(histories.UNKNOWN) if mode & NEW else code
+    is_new = not totals.is_known(stream, shared.symbols, code)
+    asked = wide(UNKNOWN) if is_new else code
     if mode & SCORE:
-        _ask(parts, slot)
-        if has(parts.mixer, CONTEXTS):
-            contexts.spell(parts.blend, query, stream.known, asked)
+        each_part(model, "predict", (slot,))
+        each_part(model, "prepare", (asked,))
     # Scoring no longer reads the history. It waits twice for memory, so move on meanwhile.
     if mode & OBSERVE:
-        _observe(parts, slot, code, mode)
-    if mode & SCORE and has(parts.mixer, CONTEXTS):
-        contexts.fetch(parts.blend, query)
-    if mode & _LEARNING and schedule.max_text > 0:
-        _retain(parts, slot, mode)
-    query.bits = _score(parts, asked, mode) if mode & SCORE else 0.0
+        each_part(model, "observe", (slot, code, learning))
+        histories.push(shared.histories, slot, code)
+    if mode & SCORE:
+        each_part(model, "fetch", ())
+    if learning and schedule.max_text > 0:
+        _retain(shared, slot, mode)
+    event.bits = _score(model, asked, mode) if mode & SCORE else 0.0
     if not writes:
-        return float(query.bits)
-    if mode & _LEARNING:
-        _learn(parts, head, code, mode)
+        return float(event.bits)
+    if learning:
+        each_part(model, "learn", (slot, code, is_new))
+        totals.count(stream, shared.symbols, code, is_new)
     if mode & CLOSE:
         head.length = 0
-    schedule.waiting = _needs_upkeep(parts)
-    return UPKEEP_DUE if schedule.waiting else float(query.bits)
+    schedule.waiting = _needs_upkeep(shared)
+    return UPKEEP_DUE if schedule.waiting else float(event.bits)
 
 
-@bulk_kernel
-def run(address: int, slots: Codes, codes: Codes, end: int, mode: int, bits: Floats) -> int:
-    """Step through symbols until upkeep is due. Returns how many were done."""
-    query = parts_at(address).query[0]
+def _step_once(address: Address, slot: int, code: int, mode: int) -> float:
+    return step(address, slot, code, mode)
+
+
+def _run(
+    address: Address,
+    slots: Codes,
+    codes: Codes,
+    inputs: Integers,
+    end: int,
+    mode: int,
+    bits: Floats,
+) -> int:
+    """Step through symbols, each with its row of inputs, until upkeep is due. Returns how many."""
+    shared = pinned_at(address).shared
     for t in range(len(codes)):
         code = wide(codes[t])
-        query.upcoming = codes[min(t + 1, len(codes) - 1)]
-        result = step(address, wide(slots[t]), code, mode | CLOSE if code == end else mode)
-        if result == REFUSED:
+        shared.event[0].upcoming = codes[min(t + 1, len(codes) - 1)]
+        for k in range(inputs.shape[1]):
+            shared.inputs[k] = inputs[t, k]
+        if step(address, wide(slots[t]), code, mode | CLOSE if code == end else mode) == REFUSED:
             return t
-        bits[t] = query.bits
+        bits[t] = shared.event[0].bits
     return len(codes)
 
 
-@kernel
-def distribution(address: int, slot: int, out: Floats) -> None:
+def _distribution(address: Address, slot: int, out: Floats) -> None:
     """Write the distribution that users see.
 
-    `out` needs twice as many places as the alphabet has symbols, and one more.
+    `out` needs twice as many places as the alphabet has symbols, and two more.
     """
-    parts = parts_at(address)
-    stream, mixer = parts.stream[0], parts.mixer
-    known, size = stream.known, max(stream.known, stream.closed_size)
-    if _is_stale(parts, slot):
-        slot = _refresh(address, slot, slot == SCRATCH)
-    _ask(parts, slot)
-    by_code = out[size:]
-    if has(mixer, CONTEXTS):
-        contexts.spread(parts.blend, parts.query[0], known, by_code)
+    model = pinned_at(address)
+    stream, symbols = model.shared.stream[0], model.shared.symbols
+    n_codes, size = stream.n_codes, max(stream.n_codes, stream.closed_size)
+    if is_stale(model.shared, slot):
+        slot = refresh(address, slot, slot == SCRATCH)
+    by_code = out[size + 1 : size + n_codes + 2]
+    for code in range(n_codes + 1):
+        by_code[code] = 0.0
+    each_part(model, "predict", (slot,))
+    each_part(model, "spread", (by_code, out))
     mass = 0.0
-    for code in range(known + 1):
-        _poll(parts, code)
-        mixer[CONTEXTS].proba = by_code[code] if has(mixer, CONTEXTS) else 0.0
-        by_code[code] = mixed(mixer)
-        mass += by_code[code] if code < known or known < size else 0.0
-    scale = 1 / mass
-    if known < size:
-        unseen = by_code[known] * scale / (size - known)
+    for code in range(n_codes):
+        if not totals.is_known(stream, symbols, code):
+            by_code[code] = 0.0
+        mass += by_code[code]
+    scale = 1 / (mass + by_code[n_codes] if n_codes < size else mass)
+    if n_codes < size:
+        unseen = by_code[n_codes] * scale / (size - n_codes)
         for position in range(size):
             out[position] = unseen
-    for code in range(known):
-        out[parts.census[code].position] = by_code[code] * scale
+    for code in range(n_codes):
+        out[symbols[code].position] = by_code[code] * scale
 
 
-STEP, RUN, DISTRIBUTION = Entry(step), Entry(run), Entry(distribution)
+class Kernels(TupleKind):
+    """The entry points for one set of parts. Each is compiled, or loaded, when first used."""
+
+    @cached_property
+    def step(self) -> Callable[[Address, int, int, int], float]:
+        return self.compile(_step_once, 0, 0, 0)
+
+    @cached_property
+    def run(self) -> Callable[..., int]:
+        codes, inputs = np.empty(0, np.int32), np.empty((0, 0), np.int64)
+        return self.compile(_run, codes, codes, inputs, 0, 0, np.empty(0), bulk=True)
+
+    @cached_property
+    def distribution(self) -> Callable[[Address, int, Floats], Any]:
+        return self.compile(_distribution, 0, np.empty(0))
+
+
+_KERNELS: dict[Any, Kernels] = {}
+
+
+def kernels_for(model: Model) -> Kernels:
+    if (kind := fingerprint(model)) not in _KERNELS:
+        _KERNELS[kind] = Kernels(model)
+    return _KERNELS[kind]

@@ -2,6 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
+from streamoom._native.arrays import resized
 from streamoom._native.jit import kernel, record
 from streamoom.context import table as tables
 from streamoom.context.table import MISSING, enter, find, vacate
@@ -45,3 +46,26 @@ def test_a_table_finds_exactly_the_keys_in_its_rows(arrivals, max_rows):
         assert newest is None or newest in rows.values()
         expected = dict.fromkeys(arrivals, MISSING) | {key: row for row, key in rows.items()}
         assert {key: look_up(table, key, now, False) for key in arrivals} == expected
+
+
+@given(st.lists(keys | st.tuples(st.integers(4, 40), st.booleans()), max_size=150))
+def test_a_table_whose_limit_moves_keeps_to_it_and_finds_its_rows(events):
+    max_bytes = 20 * (ROW.itemsize + 16)
+    table = tables.new_table(ROW, max_bytes)
+    for now, event in enumerate(events):
+        if isinstance(event, tuple):
+            max_bytes = event[0] * (ROW.itemsize + 16)
+            table = tables.limited(table, max_bytes, movable=event[1])
+        else:
+            look_up(table := tables.with_room(table, 1), event, now, True)
+        held = table.rows["key"][: table.head[0].n_rows].tolist()
+        assert [look_up(table, key, now, False) for key in held] == list(range(len(held)))
+        assert np.count_nonzero(table.places) == len(held)
+        assert tables.nbytes(table) <= max_bytes
+
+
+def test_a_large_array_keeps_its_values_and_gains_zeros_as_it_is_resized():
+    array = resized(np.ones(10, np.int64), 10**6, 4 * 10**6)
+    array[10:] = 2
+    array = resized(resized(array, 700_001, 0), 3 * 10**6, 0)
+    assert np.bincount(array).tolist() == [2_299_999, 10, 699_991]

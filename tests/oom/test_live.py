@@ -81,9 +81,9 @@ def test_a_worse_estimate_is_not_adopted(monkeypatch):
         return fit._replace(estimate=fit.estimate._replace(operators=operators))
 
     monkeypatch.setattr(job, "_by_clg", scrambled)
-    version = model._engine.reestimator.bank.head["version"][0]
+    version = model._engine.parts[-1].reestimator.bank.head["version"][0]
     assert (model.learn_sequence(STREAM[10_000:]) - TRUE_BITS[10_000:]).mean() < 0.02
-    assert model._engine.reestimator.bank.head["version"][0] > version + 2
+    assert model._engine.parts[-1].reestimator.bank.head["version"][0] > version + 2
 
 
 def test_a_failed_estimate_leaves_the_previous_model_in_use(monkeypatch):
@@ -97,8 +97,8 @@ def test_a_failed_estimate_leaves_the_previous_model_in_use(monkeypatch):
 
     monkeypatch.setattr(np.linalg, "eigh", fail)
     assert (model.learn_sequence(STREAM[10_000:]) - TRUE_BITS[10_000:]).mean() < 0.02
-    assert model._engine.reestimator.n_failed == len(calls) > 0
-    assert pickle.loads(pickle.dumps(model))._engine.reestimator.n_failed == len(calls)
+    assert model.n_failed_estimates == len(calls) > 0
+    assert pickle.loads(pickle.dumps(model)).n_failed_estimates == len(calls)
 
 
 @pytest.mark.parametrize("error", [ValueError, MemoryError])
@@ -170,7 +170,7 @@ def test_after_an_abrupt_switch_it_does_as_well_as_a_fresh_model(kind):
 def test_a_stationary_stream_raises_no_alarm():
     model = so.OOMPredictor()
     model.learn_sequence(STREAM)
-    assert model._engine.reestimator._schedule.since == 0
+    assert model._engine.parts[-1].reestimator._schedule.since == 0
 
 
 def test_the_work_for_a_symbol_does_not_grow_and_follows_the_shortfall(monkeypatch):
@@ -216,7 +216,7 @@ def test_other_members_leave_the_process_as_it_is(old, new):
 @every_method
 def test_a_copy_made_in_the_middle_of_a_job_goes_on_bit_for_bit(method):
     model, done = so.OOMPredictor(method=method), 0
-    while done < 9_000 or not model._engine.reestimator._job:
+    while done < 9_000 or not model._engine.parts[-1].reestimator._job:
         model.learn_sequence(STREAM[done : (done := done + 100)])
     twin = pickle.loads(pickle.dumps(model))
     assert twin.nbytes <= 1.5 * model.nbytes

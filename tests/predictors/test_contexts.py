@@ -1,4 +1,4 @@
-"""The context part against the same model in dicts and double precision."""
+"""The context part against the same model in dicts, lists and double precision."""
 
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -9,36 +9,68 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import streamoom as so
-from streamoom.predictors.mixer import CONTEXTS
+from streamoom.context import table
+from streamoom.predictors.parts.context_mixing.part import ContextPart
+from streamoom.predictors.parts.uniform import UniformPart
 from tests.streams import word_stream
 
 UNIT = np.eye(17)[:, :16]  # its last row is all zeros
+LENGTH_BOUNDS = [1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 16, 24, 32, 64, 256]
+
+
+def rough_inverse_power(x, quarters):
+    bits = int(np.float32(x).view(np.int32)) - 0x3F7A0000
+    return float(np.int32(0x3F7A0000 - bits * quarters // 4).view(np.float32))
 
 
 @dataclass
 class Weight:
     value: float
     step: float
+    rough: bool
     squares: float = 1.6
 
     def descend(self, slope):
         self.squares = 0.999 * self.squares + slope**2
-        self.value += self.step * slope / np.sqrt(self.squares + 0.1)
+        squares = self.squares + 0.1
+        self.value += (
+            self.step * slope * (rough_inverse_power(squares, 2) if self.rough else squares**-0.5)
+        )
 
 
 @dataclass
-class Line:
-    digits: list = field(default_factory=list)
+class Row:
+    used: int
+    latest: list
+    counts: np.ndarray
     logits: np.ndarray = field(default_factory=lambda: np.zeros(16))
     errors: float = 0.0
 
+    def count(self, value, now):
+        halved = self.counts[value] == 255
+        self.counts = (np.ceil(self.counts / 2) if halved else self.counts) + UNIT[value]
+        self.latest, self.used = [self.latest[-1], value], now
+        return halved
+
+
+def longest_match(text):
+    """Its length, all that has followed it, and whether that had varied before the last symbol."""
+    ends, length = list(range(1, len(text))), 0
+    while longer := [e for e in ends if e > length and text[e - length - 1] == text[-length - 1]]:
+        ends, length = longer, length + 1
+    if length == 0:
+        return 0, {-2}, True
+    return length, {text[e] for e in ends}, len({text[e] for e in ends if e < len(text) - 1}) > 1
+
 
 class PlainModel:
-    def __init__(self):
-        self.lines, self.weights, self.history, self.known = {}, {}, [-1] * 8, 0
+    def __init__(self, max_rows):
+        self.rows, self.weights, self.text, self.hits, self.known = {}, {}, [], [0, 0], 0
+        self.places, self.max_rows, self.hand = [], max_rows, 0
+        self.n_halved = self.n_evicted = 0
 
-    def weight(self, name, value, step):
-        return self.weights.setdefault(name, Weight(value, step))
+    def weight(self, name, value, step, rough=True):
+        return self.weights.setdefault(name, Weight(value, step, rough))
 
     def spelling(self, code, expected):
         """For each digit: the codes that it tells apart, its value, and the expected value."""
@@ -55,69 +87,121 @@ class PlainModel:
         terms = [(UNIT[guess], [self.weight(match_kind, 0.5 + 0.75 * match_kind / 127, 0.3)])]
         shorter, shorter_log, found, absent = allowed / allowed.sum(), 0, [], []
         for k, context in enumerate(contexts):
-            if (line := self.lines.get((k, context, node))) is None:
+            if (row := self.rows.get((k, context, node))) is None:
                 absent.append((k, context, node))
                 if k >= 5:
                     break
                 continue
-            distinct = len(set(line.digits))
+            distinct, tally = np.count_nonzero(row.counts), row.counts.sum()
             strength = 1.5 + 1.2 * distinct
-            estimate = UNIT[line.digits].sum(axis=0) + strength * shorter
-            estimate /= len(line.digits) + strength
+            estimate = (row.counts + strength * shorter) / (tally + strength)
             evidence = np.log2(estimate + 1e-12) - shorter_log
             if k == 0 or k >= 5:
                 shorter, shorter_log = estimate, shorter_log + evidence
-            steps = sum(len(line.digits) >= bound for bound in (2, 3, 4, 6, 12, 32, 128))
-            trust, chosen = (k, steps, min(distinct, 3)), (k, self.history[-1] % 64)
+            steps = sum(tally >= bound for bound in (2, 3, 4, 6, 12, 32, 128))
+            trust, chosen = (k, steps, min(distinct, 3)), (k, contexts[5][0] % 64)
             first = 1.0 if k == 0 else 0.05 if k < 5 else 0.5
-            recency = 0.5 * UNIT[line.digits[-1]] + 0.25 * UNIT[line.digits[-2:][0]]
+            recency = 0.5 * UNIT[row.latest[1]] + 0.25 * UNIT[row.latest[0]]
             terms += [
-                (evidence, [self.weight(trust, first, 0.03), self.weight(chosen, 0, 0.06)]),
-                (recency, [self.weight((trust,), 0, 0.1), self.weight((chosen,), 0, 0.1)]),
+                (evidence, [self.weight(trust, first, 0.03), self.weight(chosen, 0, 0.06, False)]),
+                (recency, [self.weight((trust,), 0, 0.1), self.weight((chosen,), 0, 0.1, False)]),
             ]
-            found.append(line)
+            found.append(row)
         logits = sum(x * w.value for x, weights in terms for w in weights)
-        logits = logits + sum(line.logits for line in found) - 1e6 * (1 - allowed)
+        logits = logits + sum(row.logits for row in found) - 1e6 * (1 - allowed)
         proba = allowed * 2 ** np.maximum(logits - logits.max(), -22)
         return proba / proba.sum(), terms, found, absent
 
-    def learn(self, code, expected, match_kind):
-        """Returns the probability that the code had."""
-        past, seen = self.history[::-1], frozenset(s % 64 for s in self.history if s >= 0)
-        contexts = [(), past[1], (past[2], past[3]), (expected, match_kind // 8), (seen, past[0])]
+    def add_row(self, name, row):
+        """When full, in place of the stalest of the next four."""
+        if len(self.places) < self.max_rows:
+            self.places.append(name)
+        else:
+            candidates = [(self.hand + k) % self.max_rows for k in range(1, 5)]
+            stalest = min(candidates, key=lambda place: self.rows[self.places[place]].used)
+            del self.rows[self.places[stalest]]
+            self.places[stalest], self.hand = name, candidates[-1]
+            self.n_evicted += 1
+        self.rows[name] = row
+
+    def learn(self, code, chosen, rounded_errors):
+        """Returns the probability that the code had.
+
+        Two free choices are the kernel's: which of a match's followers to expect, and on which
+        side of a threshold an error falls. Each must be one that this model allows.
+        """
+        length, followers, forked = longest_match(self.text)
+        assert chosen in followers
+        length_class = sum(length >= bound for bound in LENGTH_BOUNDS)
+        match_kind = 8 * length_class + 4 * self.hits[-2] + 2 * self.hits[-1] + forked
+        past, seen = [*self.text[::-1][:7], *[-1] * 7], frozenset(s % 64 for s in self.text)
+        contexts = [(), past[1], (past[2], past[3]), (chosen, length_class), (seen, past[0])]
         contexts += [tuple(past[:order]) for order in (1, 2, 3, 4, 7)]
         digits = [
             (value, *self.predict(contexts, node, allowed, guess, match_kind))
-            for node, allowed, value, guess in self.spelling(code, expected)
+            for node, allowed, value, guess in self.spelling(code, chosen)
         ]
-        for value, proba, terms, found, absent in digits:
+        now, new_rows = len(self.text), []
+        for (value, proba, terms, found, absent), miss in zip(digits, rounded_errors, strict=True):
             error = UNIT[value] - proba
-            for line in found:
-                line.digits.append(value)
-            if error[value] >= 0.01:
+            assert miss == pytest.approx(error[value], abs=0.02)
+            self.n_halved += sum(row.count(value, now) for row in found)
+            squared = round(64 * error @ error) / 64
+            if miss >= np.float32(0.01):
                 for x, weights in terms:
                     for weight in weights if x.any() else ():
                         weight.descend(error @ x)
-                for line in found:
-                    line.errors += error @ error
-                    line.logits += error * 0.15 * (1 + 0.3 * line.errors) ** -0.75
-            if error[value] >= 0.05:
-                self.lines |= {name: Line([value], 0.15 * error, error @ error) for name in absent}
-        self.history.append(code)
+                for row in found:
+                    row.errors += squared
+                    row.logits += error * 0.15 * rough_inverse_power(1 + 0.3 * row.errors, 3)
+            if miss >= np.float32(0.05):
+                new_rows += [
+                    (name, Row(now, [value] * 2, UNIT[value], 0.15 * error, squared))
+                    for name in absent
+                ]
+        for name, row in new_rows:
+            self.add_row(name, row)
+        self.text.append(code)
+        self.hits.append(chosen == code)
         self.known = max(self.known, code + 1)
         return np.prod([proba[value] for value, proba, *_ in digits])
 
 
-@settings(max_examples=12)
+def compare(words, max_rows):
+    class Small(ContextPart):
+        def limit(self, max_bytes):
+            super().limit(80 * max_rows)
+            self._table.head["tick_shift"] = 0
+
+    class Model(so.SuffixTreePredictor):
+        def _parts(self):
+            return UniformPart(), Small()
+
+    codes = defaultdict(lambda: len(codes))
+    model, plain, ratios = Model(), PlainModel(max_rows), []
+    for word in words:
+        model.learn_one({}, word)
+        network = model._engine.parts[1].arrays.network
+        query = network.query[0]
+        errors = [digit.errors[digit.value] for digit in network.digits[: query.n_digits]]
+        expected = plain.learn(codes[word], int(query.expected), errors)
+        ratios.append(model._engine.votes[1].proba / expected)
+    # The kernels' logarithms and powers are right to a thousandth, and such differences add up.
+    assert np.abs(np.log(ratios)).mean() < 0.004
+    assert network.table.head[0].n_rows == len(plain.rows)
+    assert network.table.head[0].n_forgotten == plain.n_evicted
+    assert table.used_bytes(network.table) <= 80 * max_rows
+    return plain
+
+
+@settings(max_examples=9)
 @given(st.sampled_from([3, 12, 1_000]), st.integers(0, 99))
 def test_the_kernels_follow_the_plain_model(vocabulary, seed):
-    codes = defaultdict(lambda: len(codes))
-    model, plain, ratios = so.SuffixTreePredictor(), PlainModel(), []
-    for word in word_stream(250, seed=seed) % vocabulary:
-        model.learn_one({}, word)
-        query, mixer = model._engine.parts.query[0], model._engine.parts.mixer
-        expected = plain.learn(codes[word], int(query.expected), int(query.match_kind))
-        ratios.append(mixer[CONTEXTS].proba / expected)
-    # The kernels' step sizes are right only to a few percent, and such differences add up.
-    assert ratios[:10] == pytest.approx(np.ones(10), abs=0.02)
-    assert np.abs(np.log(ratios)).mean() < 0.02
+    compare(word_stream(250, seed=seed) % vocabulary, 10_000)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_they_follow_it_as_counts_halve_and_rows_are_reused(seed):
+    plain = compare(np.random.default_rng(seed).choice(3, 700, p=[0.7, 0.2, 0.1]), 120)
+    assert plain.n_halved > 0
+    assert plain.n_evicted > 200

@@ -1,6 +1,8 @@
 import copy
+import inspect
 import math
 import pickle
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -249,3 +251,25 @@ def test_debug_one_explains_each_part():
     assert "5 symbols, ending 't' 'h' 'e' ' ' 'c'" in report
     assert "OOM dimension: " in report
     assert sum(model.weights.values()) == pytest.approx(1)
+
+
+@each_kind
+@pytest.mark.parametrize("method", ["learn_one", "observe_one", "codelength_one", "top_k"])
+def test_fields_that_a_model_was_not_told_of_are_reported_once(kind, method):
+    model = kind()
+    model.learn_sequence([1, 2])
+    with pytest.warns(UserWarning, match=r"ignores x = \{'case': 7\}.*key=") as caught:
+        _ = [getattr(model, method)({"case": 7}, 1) for _ in range(3)]
+    assert [warning.filename for warning in caught] == [__file__]
+
+
+@each_kind
+def test_help_names_every_parameter(kind):
+    documented = inspect.getdoc(kind).splitlines()
+    assert set(inspect.signature(kind).parameters) <= set(documented)
+
+
+def test_a_detectors_own_field_is_not_reported():
+    with warnings.catch_warnings(action="error"):
+        (detector := so.SurpriseDetector(so.Predictor())).learn_one({"event": "a"})
+    assert detector.model.n_learnt == 1

@@ -3,11 +3,15 @@
 import gc
 import pickle
 import tracemalloc
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import streamoom as so
+from streamoom.predictors.budget import Budget
 from tests.streams import KINDS, markov_chain, word_stream
 
 each_kind = pytest.mark.parametrize("kind", KINDS)
@@ -114,9 +118,36 @@ def test_counters_pass_two_to_the_32(kind):
     model.learn_sequence(symbols[:5_000])
     state = model.__getstate__()
     expected = model.learn_sequence(symbols[5_000:]).mean()
-    lasting = state["lasting"]
-    for counters in (lasting["stream"]["clock"], lasting["histories"]["length"]):
+    for counters in (state["stream"]["clock"], state["histories"]["length"]):
         counters += 2**32 - 5_056
     model.__setstate__(state)
     assert model.learn_sequence(symbols[5_000:]).mean() == pytest.approx(expected, abs=0.1)
     assert model.n_learnt == 2**32 + 444
+
+
+@pytest.mark.parametrize("megabytes", [2, 24])
+def test_tables_fill_the_bound_and_give_way_to_keys_that_come_late(megabytes):
+    rng, model = np.random.default_rng(0), so.SuffixTreePredictor(key="k", max_memory_mb=megabytes)
+    length, n_keys = 12_000 * megabytes, 500 * megabytes
+    model.learn_sequence(rng.integers(200, size=length), np.zeros(length, int))
+    assert 0.75 * megabytes * MB < model.nbytes <= megabytes * MB
+    twin = pickle.loads(pickle.dumps(model))
+    symbols = rng.integers(200, size=n_keys)
+    for key, symbol in enumerate(symbols.tolist()):
+        model.learn_one({"k": key}, symbol)
+        assert key % 20 or model.nbytes <= megabytes * MB
+    twin.learn_sequence(symbols, range(n_keys))
+    assert (model.n_open_keys, model.n_dropped_keys) == (n_keys, 0)
+    assert model.predict_proba_one({"k": 0}) == twin.predict_proba_one({"k": 0})
+    assert_sound(model, {"k": 0})
+
+
+@given(st.lists(st.tuples(st.integers(0, 2**22), st.integers(1, 9)), min_size=1, max_size=5))
+def test_quotas_are_max_min_fair(claims):
+    budget = Budget(4 * MB, False, 0)
+    holders = [SimpleNamespace(used_bytes=used, memory_share=share) for used, share in claims]
+    pool, quotas = budget.for_tables(0), budget.quotas(holders, 0)
+    assert pool - 2 * len(claims) <= sum(quotas) <= pool
+    for (used, share), quota in zip(claims, quotas, strict=True):
+        fair = pool * share // sum(share for _, share in claims)
+        assert quota >= min(used + budget.step, fair)

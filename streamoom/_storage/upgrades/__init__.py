@@ -9,7 +9,7 @@ from typing import Any
 
 from streamoom._storage.upgrades.classifier import upgraded_classifier
 from streamoom._storage.upgrades.oom import upgraded_oom
-from streamoom._storage.upgrades.reestimator import with_upgraded_reestimator
+from streamoom._storage.upgrades.predictors import upgraded_predictor
 from streamoom._storage.upgrades.snls import upgraded_forecaster, upgraded_regressor
 
 FORMAT_VERSION = 2
@@ -19,7 +19,7 @@ Converter = Callable[[dict[str, Any]], dict[str, Any]]
 # By a class's name, and the format that is converted. A class with no entry has not changed.
 _CONVERTERS: dict[tuple[str, int], Converter] = {
     ("OOM", 1): upgraded_oom,
-    ("SymbolPredictor", 1): with_upgraded_reestimator,
+    ("SymbolPredictor", 1): upgraded_predictor,
     ("SNLSForecaster", 1): upgraded_forecaster,
     ("SNLSRegressor", 1): upgraded_regressor,
     ("SNMLClassifier", 1): upgraded_classifier,

@@ -20,9 +20,3 @@ def upgraded_reestimator(state: dict[str, Any]) -> dict[str, Any]:
         "lasting": {**lasting, "n_failed": 0},
         "working": {**working, "candidates": candidates, "job": job},
     }
-
-
-def with_upgraded_reestimator(state: dict[str, Any]) -> dict[str, Any]:
-    """A symbol predictor's state, with only its OOMs converted."""
-    oom = state["lasting"]["oom"]
-    return {**state, "lasting": {**state["lasting"], "oom": oom and upgraded_reestimator(oom)}}

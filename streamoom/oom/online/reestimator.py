@@ -11,7 +11,7 @@ import numpy as np
 from streamoom._core.parameters import choice, whole_number
 from streamoom._core.symbols import Symbol
 from streamoom._native.arrays import nbytes
-from streamoom._native.jit import Codes
+from streamoom._native.jit import Codes, Flags
 from streamoom._storage.fields import exported, restored
 from streamoom._storage.state import State
 from streamoom.context.ukkonen import Tree
@@ -105,11 +105,12 @@ class Reestimator:
         idle = min(max(_GAP, (appended - schedule.since) // 16), drift.BLOCK)
         self.due = clock + (_GAP if self._job else idle)
 
-    def forget_codes(self, limit: int) -> None:
-        """Drop the codes from `limit` up. Later jobs use only text that is still to come."""
-        self._job, self._schedule.since = None, LATER
-        if (self._members >= limit).any():
-            self._keep_champion(self._members[self._members < limit])
+    def forget_codes(self, forgotten: Flags) -> None:
+        """Take their classes from those codes. The text must no longer hold them."""
+        if self._job is not None and forgotten[self._job.request.members].any():
+            self._job = None
+        if forgotten[self._members].any():
+            self._keep_champion(self._members[~forgotten[self._members]])
 
     def _sample(self, window: Codes, members: Codes) -> Sample:
         return sample_of(classified(window, members), len(members) + 1, self._limits.scratch)

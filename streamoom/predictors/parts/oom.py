@@ -1,0 +1,169 @@
+"""The OOM part: hidden state, from observable operator models that are re-estimated as it goes.
+
+The OOMs work on classes of symbols. This turns their probabilities into those of codes.
+"""
+
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from streamoom._core.symbols import Symbol
+from streamoom._native.jit import (
+    Flags,
+    Floats,
+    Floats32,
+    Record,
+    Records,
+    inline,
+    record,
+    subroutine,
+)
+from streamoom._storage.fields import SIGNED, saved
+from streamoom._storage.state import State, checked_int
+from streamoom.oom.online import bank as ooms
+from streamoom.oom.online.bank import MAX_CLASSES, REST, Bank, class_of
+from streamoom.oom.online.limits import MIN_BYTES
+from streamoom.oom.online.reestimator import Reestimator
+from streamoom.predictors import mixer
+from streamoom.predictors.histories import PIECE, UNKNOWN, Histories, back
+from streamoom.predictors.parts.interface import Part
+from streamoom.predictors.shared import Shared
+from streamoom.predictors.totals import unit_and_novelty
+
+# Its share of the parts' memory: beside the context mixer, and with no rival.
+_RIVALLED_SHARE, _SOLE_SHARE = 2 / 17, 2 / 7
+# The parts' recent record covers a quarter of the stream, within these limits.
+_SHORTEST_RECORD, _LONGEST_RECORD = 500, 20_000
+
+_HEAD = record(
+    named_tally=np.int64,  # how often the symbols with a class of their own have come
+    # For the history in question:
+    novel=np.float64,  # the probability of any new symbol
+    named_scale=np.float64,  # from a class's probability to its symbol's
+    rest_scale=np.float64,  # from any other symbol's tally to its probability
+)
+
+
+@subroutine
+def _refilter(bank: Bank, histories: Histories, slot: int, state: Floats32) -> None:
+    """Carry a history over to new OOMs."""
+    ooms.restart(bank, state)
+    for lag in range(min(histories.heads[slot].length, PIECE), 0, -1):
+        ooms.advance(bank, state, class_of(bank, back(histories, slot, lag)))
+
+
+@inline
+def _probability(hidden: "HiddenState", symbols: Records, code: int) -> float:
+    """Of a known code. Codes that share a class divide its probability by their frequencies."""
+    cls, head = class_of(hidden.bank, code), hidden.head[0]
+    if cls == REST:
+        return float((1 - head.novel) * (head.rest_scale * symbols[code].tally))
+    return float((1 - head.novel) * (head.named_scale * hidden.classes[cls]))
+
+
+class HiddenState(NamedTuple):
+    head: Records  # (1,)
+    bank: Bank
+    classes: Floats  # their probabilities, for the history in question
+
+    @inline
+    def refresh(self, shared: Shared, vote: Record, slot: int) -> None:
+        history, version = shared.histories.heads[slot], self.bank.head[0].version
+        if history.length == 0 or history.version != version:
+            _refilter(
+                self.bank, shared.histories, slot, shared.histories.states[slot, vote.state :]
+            )
+            history.version = version
+
+    @inline
+    def predict(self, shared: Shared, vote: Record, slot: int) -> None:
+        head, stream = self.head[0], shared.stream[0]
+        ooms.predict(self.bank, shared.histories.states[slot, vote.state :], self.classes)
+        rest, rest_tally = self.classes[REST], stream.tally - head.named_tally
+        head.rest_scale = rest / max(rest_tally, 1)
+        head.named_scale = 1.0 if rest_tally > 0 else 1 / (1 - rest)
+        head.novel = unit_and_novelty(stream, stream.gains)[1]
+
+    @inline
+    def observe(self, shared: Shared, vote: Record, slot: int, code: int, learning: bool) -> None:
+        state, cls = shared.histories.states[slot, vote.state :], class_of(self.bank, code)
+        if learning:
+            ooms.learn(self.bank, state, cls)
+        else:
+            ooms.advance(self.bank, state, cls)
+
+    @inline
+    def score(self, shared: Shared, vote: Record, code: int) -> None:
+        is_new = code == UNKNOWN
+        vote.proba = self.head[0].novel if is_new else _probability(self, shared.symbols, code)
+
+    @inline
+    def learn(self, shared: Shared, vote: Record, slot: int, code: int, is_new: bool) -> None:
+        self.head[0].named_tally += class_of(self.bank, code) != REST
+
+    @inline
+    def spread(self, shared: Shared, vote: Record, out: Floats, scratch: Floats) -> None:
+        for code in range(len(out) - 1):
+            out[code] += vote.weight * _probability(self, shared.symbols, code)
+        out[-1] += vote.weight * self.head[0].novel
+
+
+class OOMPart(Part):
+    """If `rivalled`, it spends less on re-estimation while other parts predict better."""
+
+    name = "oom"
+    needs_text = True
+    history_fields: ClassVar[dict[str, Any]] = {
+        "version": saved(np.int64, *SIGNED)  # of the OOMs that the history's state refers to
+    }
+    arrays: HiddenState
+
+    def __init__(self, method: str, dim: int | None, rivalled: bool) -> None:
+        self._method, self._dim, self._rivalled = method, dim, rivalled
+        self._reviewed = 0  # the clock at the last slice of work
+
+    def start(self, max_bytes: int) -> None:
+        share = _RIVALLED_SHARE if self._rivalled else _SOLE_SHARE
+        self.reserved_bytes = MIN_BYTES + int(share * (max_bytes - MIN_BYTES))
+        self.reestimator = Reestimator(self._method, self._dim, self.reserved_bytes)
+        self.state_width, self.due = self.reestimator.state_width, self.reestimator.due
+        self.arrays = HiddenState(np.zeros(1, _HEAD), self.reestimator.bank, np.zeros(MAX_CLASSES))
+
+    def work(self, shared: Shared, votes: Records, index: int) -> None:
+        clock, written = int(shared.stream[0].clock), int(shared.stream[0].written)
+        horizon = min(max(clock // 4, _SHORTEST_RECORD), _LONGEST_RECORD)
+        recent_bits = mixer.review(votes, clock - self._reviewed, horizon)
+        shortfall = float(recent_bits[index] - np.delete(recent_bits, index).min())
+        self._reviewed = clock
+        self.reestimator.work(shared.tree, clock, written, shortfall * self._rivalled)
+        self._follow_reestimator(shared)
+
+    def forget(self, shared: Shared, forgotten: Flags, since: int) -> None:
+        self.reestimator.forget_codes(forgotten)
+        self._follow_reestimator(shared)
+
+    def _follow_reestimator(self, shared: Shared) -> None:
+        bank = self.reestimator.bank
+        self.due, self.n_failures = self.reestimator.due, self.reestimator.n_failed
+        if bank is not self.arrays.bank:
+            named = bank.members[1 : bank.head[0].n_classes]
+            self.arrays.head["named_tally"] = shared.symbols["tally"][named].sum()
+            self.arrays = self.arrays._replace(bank=bank)
+            shared.schedule["epoch"] += 1
+
+    @property
+    def nbytes(self) -> int:
+        return self.reestimator.nbytes
+
+    def describe(self, shared: Shared, slot: int, symbols: list[Symbol]) -> list[str]:
+        failed = f"; {self.n_failures} re-estimations failed" if self.n_failures else ""
+        return [f"OOM dimension: {self.reestimator.dim or 'not yet estimated'}{failed}"]
+
+    def export(self) -> State:
+        return {"reestimator": self.reestimator.export(), "reviewed": self._reviewed}
+
+    def restore(self, state: State, shared: Shared) -> None:
+        self.reestimator.restore(state["reestimator"], int(shared.stream[0].n_codes))
+        latest = min(int(shared.stream[0].clock), self.reestimator.due - 1)
+        self._reviewed = min(checked_int(state["reviewed"], "the OOM's schedule"), latest)
+        self._follow_reestimator(shared)
