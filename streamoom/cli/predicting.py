@@ -71,7 +71,7 @@ def run(settings: Settings, top: int, exact: bool, as_json: bool) -> int:
         "last": joiner.join(surprises.latest),
         "next": [
             {"symbol": symbol, "proba": round(proba, _DIGITS)}
-            for symbol, proba in model.top_k({model.key: last_key or ""}, top)
+            for symbol, proba in model.top_k({model.key: last_key or ""} if model.key else {}, top)
         ],
     }
     write(json.dumps(report, default=repr) if as_json else _text(report, source))

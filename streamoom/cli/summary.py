@@ -147,7 +147,7 @@ class Evaluator:
 
 
 def known_symbols(model: Any) -> dict[Any, float]:
-    proba: dict[Any, float] = model.predict_proba_one({model.key: ""})
+    proba: dict[Any, float] = model.predict_proba_one({model.key: ""} if model.key else {})
     return proba
 
 

@@ -79,7 +79,7 @@ def rows_within(table: Table, max_bytes: int) -> int:
 
 
 def limited(table: Table, max_bytes: int, movable: bool = True) -> Table:
-    """The table under a new limit. Stale rows are dropped to meet it; unless `movable`, the last."""
+    """The table under a new limit. To meet it, stale rows go or, unless `movable`, the last."""
     head, max_rows = table.head[0], rows_within(table, max_bytes)
     if head.n_rows > max_rows:
         table = _with_index(table, len(table.next_places), at_once=True)
