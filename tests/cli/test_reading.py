@@ -102,6 +102,7 @@ def test_json_numbers_in_regular_lines_stay_as_typed(tmp_path, value):
 
 def test_a_no_break_space_is_a_space_except_among_characters(tmp_path):
     assert read(tmp_path, "a\xa0b") == [(1, None, "a b")]
+    assert read(tmp_path, '{"a": "a\\u00a0b"}', column="a") == [(1, None, "a b")]
     assert read(tmp_path, "\xa0", chars=True) == [(1, None, "\xa0")]
 
 

@@ -86,7 +86,8 @@ def _formats_of_numbers(name: str, cells: Sequence[str], is_named: bool) -> list
             return [each]
     low, high = _COUNTED_SECONDS
     for each, (unit, start) in _COUNTS.items():
-        allowed = is_date or (unit != DAY and (is_named or is_time))
+        # A column that is only called "time" is likelier to hold durations than days.
+        allowed = is_date or ((is_time and name != "time") if unit == DAY else is_named or is_time)
         if allowed and all(low < start + unit * float(cell) < high for cell in numbers):
             return [each]
     return [NUMBER] * is_named

@@ -54,6 +54,9 @@ class JsonLines:
         absent = no_such_column([names[VALUE]], self._fields)
         for block in self._blocks:
             rows = _regular_rows(names, block) or _rows(source, names, block)
+            if "\\u00" in block.text:  # no-break spaces that were escaped
+                for role, column in rows.cells.items():
+                    rows.cells[role] = [cell.replace("\xa0", " ") for cell in column]
             found = found or any(rows.values)
             overdue = n_records < _RECORDS_BEFORE_WARNING <= n_records + len(rows)
             if overdue and not found and source.settings.live:

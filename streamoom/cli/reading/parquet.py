@@ -77,7 +77,6 @@ def _flattened(table: Any) -> Any:
 
 
 def _texts(table: Any, name: str) -> list[str]:
-    texts: list[str] = compute.utf8_trim_whitespace(
-        table[name].cast(pa.string()).fill_null("")
-    ).to_pylist()
+    cells = compute.replace_substring(table[name].cast(pa.string()).fill_null(""), "\xa0", " ")
+    texts: list[str] = compute.utf8_trim_whitespace(cells).to_pylist()
     return texts
