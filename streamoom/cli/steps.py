@@ -24,6 +24,7 @@ _SAMPLED_TIMES = 1_000  # the step is found from the first so many
 _TIMES_THAT_FIX_A_STEP = 30  # with fewer, a later run looks for the step again
 _SLACK = 0.25  # of a step: a time that is further from one lies between steps
 _MOST_UNEVEN = 0.2  # the share of such times in a series that has a step of its own
+_JITTER = 0.02  # of a step, or of two of its units if that is less
 _WEEKS_THAT_SHOW_CLOSED_DAYS = 2
 # Missing steps are slow, and so many mean a wrong date or no series.
 _MOST_ABSENT, _MOST_ABSENT_PER_ROW = 100_000, 20
@@ -102,11 +103,11 @@ def find_step(times: Floats, is_dated: bool, season: int | None) -> Step | None:
     if not len(gaps := np.diff(times).round(6)):
         return None
     short = np.quantile(gaps, 0.1, method="lower")
-    size = np.quantile(gaps[(short <= gaps) & (gaps < 1.5 * short)], 0.5, method="lower")
+    size = float(np.quantile(gaps[(short <= gaps) & (gaps < 1.5 * short)], 0.5, method="lower"))
     if np.mean(abs(gaps / size - (gaps / size).round()) > _SLACK) > _MOST_UNEVEN:
-        size = np.quantile(gaps, 0.5, method="lower")
+        size = float(np.quantile(gaps, 0.5, method="lower"))
     if not is_dated:
-        return Step(float(size))
+        return Step(size)
     months = round(size / _MONTH)
     if months and abs(size - months * _MONTH) < 4 * DAY:
         moments = list(map(_local, times.tolist()))
@@ -116,11 +117,10 @@ def find_step(times: Floats, is_dated: bool, season: int | None) -> Step | None:
         # Every 28 or 30 days is no month.
         if len(set(days)) == 1 or len(set(typed)) == 1 or (gaps % size).any():
             return Step(months * _MONTH, months, day)
-    # Times that jitter give a size just beside a round one.
-    for unit in _UNITS.values():
-        if (whole := round(size / unit) * unit) and abs(size - whole) < 0.02 * min(size, 2 * unit):
-            return Step(float(whole), weekdays=_weekdays(times, season) if whole == DAY else None)
-    return Step(float(size))
+    if (gaps % size).any():  # times that jitter give a size just beside a round one
+        wholes = ((round(size / unit) * unit, min(size, 2 * unit)) for unit in _UNITS.values())
+        size = next((whole for whole, scale in wholes if abs(size - whole) < _JITTER * scale), size)
+    return Step(size, weekdays=_weekdays(times, season) if size == DAY else None)
 
 
 def _weekdays(times: Floats, season: int | None) -> str | None:

@@ -157,8 +157,9 @@ class Store:
         while not finished.wait(self._settings.save_every):
             try:
                 self._save(saved)
-            except OSError as error:
-                warn(f"could not save to {self._path}, and will try again: {error.strerror}")
+            except (OSError, ValueError) as error:
+                cause = getattr(error, "strerror", error)
+                warn(f"could not save to {self._path}, and will try again: {cause}")
 
     def _save(self, saved: Any) -> None:
         assert self._path is not None

@@ -108,6 +108,7 @@ def test_a_forecast_follows_the_dates_in_any_order(shell, monkeypatch, style, si
         ("2023Q1 2023Q2 2023Q4", 1, "2024-01-01 2024-04-01"),
         ("2020-01-01 2021-01-01 2022-01-01", 0, "2023-01-01 2024-01-01"),
         ("2024-01-01 2024-01-29 2024-02-26", 0, "2024-03-25 2024-04-22"),
+        ("2024-01-01T00:00 2024-01-01T00:01:01", 0, "2024-01-01T00:02:02 2024-01-01T00:03:03"),
         ("10 20 50", 2, "60 70"),
         (
             "2024-01-01T00:00:00 2024-01-01T01:00:02 2024-01-01T01:59:59 2024-01-01T05:00:00",
@@ -160,6 +161,7 @@ def test_a_date_format_settles_day_and_month(shell):
     text = table(["01/02/2024,1", "01/03/2024,2"])
     for style, date in ("%d/%m/%Y", "2024-04-01"), ("%m/%d/%Y", "2024-01-04"):
         assert coming(shell.report(f"forecast --column v --date-format {style}", text))[0] == date
+    assert "no column has dates" in shell.error("forecast --column v --date-format %Y-%m", text)
 
 
 def test_a_footer_is_known_by_its_lack_of_a_date(shell):

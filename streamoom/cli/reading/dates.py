@@ -39,7 +39,8 @@ _FORMATS = [
 ]
 _CLOCKS = [
     "".join(parts) for parts in product(["%H:%M:%S", "%H:%M", "%H:%M:%S.%f"], ["", "%z", " %z"])
-] + ["%I:%M %p", "%I:%M:%S %p", "%I:%M:%S.%f %p", "%I:%M%p", "%I:%M:%S%p"]
+]
+_HALF_DAY_CLOCKS = ["%I:%M %p", "%I:%M:%S %p", "%I:%M:%S.%f %p", "%I:%M%p", "%I:%M:%S%p"]
 _YEARS = range(1600, 2300)  # what is written like a date outside these is an id
 _CLOCK = re.compile(r"[T :]((?:[01]?\d|2[0-3]):\d\d.*)")
 _WEEKDAY_OR_COMMA = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? +|,", re.IGNORECASE)
@@ -139,11 +140,17 @@ def _date(text: str, date_format: str) -> date | None:
 
 @lru_cache(2**17)
 def _time_of_day(text: str) -> time | None:
-    text = re.sub(" ?(UTC|GMT)$", "Z", text)
-    with suppress(ValueError):
-        if text[-1] not in "Mm":  # fromisoformat would drop a PM that follows a fraction
+    if text.endswith(("UTC", "GMT")):
+        text = text[:-3].rstrip() + "Z"
+    patterns = _HALF_DAY_CLOCKS if text[-1] in "Mm" else _CLOCKS
+    if patterns is _CLOCKS:
+        try:
             return time.fromisoformat(text)
-    read = next(filter(None, map(_strptime, repeat(text), _CLOCKS)), None)
+        except ValueError:
+            pass
+    # strptime keeps only five patterns compiled, so try those with the right number of parts.
+    fitting = [each for each in patterns if each.count(":") == text[:6].count(":")]
+    read = next(filter(None, map(_strptime, repeat(text), fitting)), None)
     return read.timetz() if read else None
 
 

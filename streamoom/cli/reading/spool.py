@@ -16,8 +16,10 @@ class Spool:
         weakref.finalize(self, self._file.close)
 
     def add(self, rows: Rows) -> None:
+        pickler = pickle.Pickler(self._file, pickle.HIGHEST_PROTOCOL)
+        pickler.fast = True  # no memo of the cells, which would take most of the time
         try:
-            pickle.dump(rows, self._file, pickle.HIGHEST_PROTOCOL)
+            pickler.dump(rows)
             self._file.flush()
         except OSError as error:
             problem = f"{error.strerror}; TMPDIR can name another folder to sort the rows in"

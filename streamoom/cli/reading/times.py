@@ -55,6 +55,8 @@ def find(source: Source, sample: dict[str, list[str]]) -> TimeColumn | None:
         column = _column(source, names, sample) if names else None
         if column is None:
             example = next((cell for name in names for cell in sample[name] if cell), "")
+            if not example:
+                source.fail(None, f"--time {settings.time[0]}: the first rows have no such value")
             source.fail(
                 None,
                 f"--time {settings.time[0]} has {quoted(example)}, which is no time that is known "
@@ -63,6 +65,8 @@ def find(source: Source, sample: dict[str, list[str]]) -> TimeColumn | None:
         return column
     others = [name for name in sample if not any(matches(n, [name]) for n in settings.names)]
     columns = [column for name in others if (column := _column(source, [name], sample))]
+    if settings.date_format and not columns:
+        source.fail(None, f"no column has dates that fit --date-format {settings.date_format}")
     if len(columns) > 1:
         columns = [c for c in columns if len(set(sample[c.names[0]])) > 1] or columns[:1]
     if len(columns) > 1:
