@@ -1,4 +1,4 @@
-"""The suffix tree, batch OOMs and the classifier, beside their peers."""
+"""The suffix tree and the classifier, beside their peers."""
 
 from itertools import product
 
@@ -10,11 +10,6 @@ import streamoom as so
 from benchmarks import data, peers
 from benchmarks.measure import best_time, duration, table
 from benchmarks.symbols import loop_time, predict_and_learn
-
-METHODS = ("basic", "poor_man", "suffix_tree", "clg", "auto")
-DIM = 10
-LONGEST_FOR_HMMLEARN = 100_000  # it would take minutes on ten million
-LARGEST_FIT = 10**9  # symbols times distinct ones: ES takes time in proportion to that
 
 
 def grown(symbols):
@@ -38,22 +33,9 @@ def tree_row(length, size, seed):
     return *row, *map(duration, times), duration(appended)
 
 
-def fit_rows(length, size, seed):
-    symbols = data.events(length + 10_000, size, False, seed)[0]
-    train, test = symbols[:length], symbols[length:]
-    test, hmm_time = test[np.isin(test, train)], None
-    if length <= LONGEST_FOR_HMMLEARN:
-        hmm_time, hmm = best_time(lambda: peers.fit_hmm(train, DIM))
-        yield "hmmlearn", duration(hmm_time), peers.hmm_bits(hmm, test), 1.0
-    for method in METHODS if length * size <= LARGEST_FIT else ["clg"]:
-        seconds, oom = best_time(lambda method=method: so.fit_oom(train, DIM, method))
-        bits = oom.score_sequence(test).mean()
-        yield method, duration(seconds), bits, hmm_time and hmm_time / seconds
-
-
 def report(options):
     cells = list(product(options.sizes, options.alphabets))
-    tree_row(1_000, 2, 0), list(fit_rows(1_000, 2, 0))  # compiles
+    tree_row(1_000, 2, 0)  # compiles
     row = table(
         "SuffixTree",
         *("Symbols", "Alphabet", "extend, a symbol", "Time / divsufsort's", "Bytes a symbol"),
@@ -61,12 +43,6 @@ def report(options):
     )
     for cell in cells:
         row(*cell, *tree_row(*cell, options.seed))
-
-    title = f"fit_oom at dimension {DIM}"
-    row = table(title, "Symbols", "Alphabet", "Method", "Time", "Test bits", "Times as fast")
-    for cell in cells:
-        for result in fit_rows(*cell, options.seed):
-            row(*cell, *result)
 
     title = "History(3) | SNMLClassifier(), predicting and learning"
     row = table(title, "Alphabet", "An event", "Times as fast as river's softmax")

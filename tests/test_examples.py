@@ -34,6 +34,12 @@ def test_an_oom_beats_an_hmm_of_its_size_on_the_clock(tmp_path):
     assert len(list(tmp_path.iterdir())) == 2
 
 
+def test_the_pump_is_identified():
+    chances = run("controlled_machine")
+    assert max(chances["the pump"]) > 0.6
+    assert max(abs(a - b) for a, b in zip(*chances.values(), strict=True)) < 0.04
+
+
 def test_the_airline_forecast_beats_last_year(tmp_path):
     error, naive, inside = run("airline", tmp_path / "forecast.png")
     assert error < naive

@@ -4,10 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from streamoom._native.jit import Floats
+from streamoom._native.jit import Codes, Floats
 from streamoom.oom.estimate import NEGLIGIBLE, Estimate, paper_basis
+from streamoom.oom.filter import N_MARKS
 
 _RANK_TOLERANCE = 1e-10
+_ROUNDING = 1e-9  # a prediction of 0 can come out this far below it
 _LARGEST_WELL_SCALED = 30.0  # an entry whose cancellation leaves float32 five digits
 
 
@@ -19,6 +21,30 @@ def stationary_state(operators: Floats, start: Floats) -> Floats:
     invariants, points = left[:, fixed].T, right[fixed].T
     state: Floats = points @ np.linalg.lstsq(invariants @ points, invariants @ start)[0]
     return state
+
+
+def steps(estimate: Estimate, letters: Codes) -> Iterator[tuple[int, Floats]]:
+    """Each letter's input and operator. That of a missing output is the sum of its input's."""
+    n, by_input = len(estimate.operators), estimate.by_input
+    sums = by_input.sum(1) if letters.max(initial=0) >= n else by_input[:0]
+    for letter in letters.tolist():
+        if letter < n:
+            yield letter // by_input.shape[1], estimate.operators[letter]
+        else:
+            yield letter - n - N_MARKS, sums[letter - n - N_MARKS]
+
+
+def exact_probability(estimate: Estimate, letters: Codes) -> float | None:
+    """Equation 1 in float64, or None if a prediction on the way is negative."""
+    state, proba, readouts = estimate.start, 1.0, estimate.by_input.sum(2)
+    for given, operator in steps(estimate, letters):
+        if not (readouts[given] @ state).min() > -_ROUNDING:
+            return None
+        moved = operator @ state
+        if (step := float(moved.sum())) <= NEGLIGIBLE:
+            return 0.0
+        state, proba = moved / step, proba * step
+    return proba
 
 
 def word_rows(operators: Floats, length: int) -> Floats:

@@ -15,14 +15,16 @@ _SUM_TOLERANCE = 1e-6  # lets matrices through that were kept in float32
 _WORST_CONDITION = 1e10
 
 
-def _array(name: str, value: ArrayLike, n_dimensions: int) -> Floats:
+def _array(name: str, value: ArrayLike, n_axes: int, by_input: bool = False) -> Floats:
+    """A finite array with that many axes, or perhaps one more for the inputs."""
     try:
         array = np.asarray(value).astype(np.float64, casting="same_kind", copy=False)
     except (TypeError, ValueError):
         raise TypeError(f"{name} must be an array of real numbers, not {brief(value)}") from None
-    if array.ndim != n_dimensions or array.size == 0:
+    if not n_axes <= array.ndim <= n_axes + by_input or array.size == 0:
         raise ValueError(
-            f"{name} must have {n_dimensions} axes, none empty, not shape {array.shape}"
+            f"{name} must have {n_axes} axes{' (or one more, for inputs)' * by_input}, none empty, "
+            f"not shape {array.shape}"
         )
     if array.size > MAX_ENTRIES:
         raise ValueError(f"{name} may have at most {MAX_ENTRIES:,} entries, not {array.size:,}")
@@ -39,38 +41,41 @@ def _require_unit_sums(what: str, terms: Floats) -> None:
 
 
 def operators_and_start(operators: ArrayLike, start: ArrayLike) -> tuple[Floats, Floats]:
-    tau, w0 = _array("operators", operators, 3), _array("start", start, 1)
+    tau, w0 = _array("operators", operators, 3, by_input=True), _array("start", start, 1)
     dim = len(w0)
-    if tau.shape[1:] != (dim, dim):
+    if tau.shape[-2:] != (dim, dim):
         raise ValueError(
-            f"a start of length {dim} needs {dim} x {dim} operators, not {tau.shape[1:]}"
+            f"a start of length {dim} needs {dim} x {dim} operators, not {tau.shape[-2:]}"
         )
     if dim > MAX_DIM:
         raise ValueError(f"an OOM may have at most {MAX_DIM} dimensions, not {dim:,}")
     _require_unit_sums("condition (i): start", w0)
-    _require_unit_sums("condition (ii): each column of the summed operators", tau.reshape(-1, dim))
+    columns = tau.reshape(-1, tau.shape[-3] * dim, dim).swapaxes(0, 1)
+    _require_unit_sums("condition (ii): each column of the summed operators", columns)
     return tau, w0
 
 
 def hmm(transition: ArrayLike, emission: ArrayLike, start: ArrayLike) -> tuple[Floats, ...]:
     arrays = {
-        "transition": _array("transition", transition, 2),
-        "emission": _array("emission", emission, 2),
+        "transition": _array("transition", transition, 2, by_input=True),
+        "emission": _array("emission", emission, 2, by_input=True),
         "start": _array("start", start, 1),
     }
     moves, emits, first = arrays.values()
     dim = len(first)
-    if moves.shape != (dim, dim) or len(emits) != dim:
+    if moves.shape[-2:] != (dim, dim) or emits.shape[-2] != dim:
         raise ValueError(
             f"{dim} states need {dim} x {dim} transitions and {dim} rows of emissions, "
             f"not {moves.shape} and {emits.shape}"
         )
-    if dim * emits.size > MAX_ENTRIES:
+    if moves.ndim == emits.ndim == 3 and len(moves) != len(emits):
+        raise ValueError(f"transition is for {len(moves)} inputs, and emission for {len(emits)}")
+    if max(dim * emits.size, moves.size * emits.shape[-1]) > MAX_ENTRIES:
         raise ValueError(f"the operators would have more than {MAX_ENTRIES:,} entries")
     for name, array in arrays.items():
         if array.min() < 0:
             raise ValueError(f"{name} must hold probabilities, not {array.min()}")
-        _require_unit_sums(f"each row of {name}" if array.ndim == 2 else name, array.T)
+        _require_unit_sums(f"each row of {name}" if array.ndim > 1 else name, array.T)
     return tuple(array / array.sum(-1, keepdims=True) for array in arrays.values())
 
 
@@ -84,11 +89,11 @@ def transformation(rho: ArrayLike, dim: int) -> Floats:
     return matrix
 
 
-def alphabet(symbols: Any, size: int | None = None) -> tuple[Symbol, ...]:
+def alphabet(symbols: Any, size: int | None = None, name: str = "alphabet") -> tuple[Symbol, ...]:
     """A checked alphabet, of `size` symbols if that is given. By default, the numbers below it."""
     if symbols is None:
         return tuple(range(size or 0))
     listed = tuple(closed_alphabet(symbols))
     if size is not None and len(listed) != size:
-        raise ValueError(f"{size} operators need {size} symbols, not {len(listed):,}")
+        raise ValueError(f"the operators need {size} symbols in {name}, not {len(listed):,}")
     return listed

@@ -15,17 +15,27 @@ _ENTRY = -LARGEST_ENTRY, LARGEST_ENTRY
 
 
 class Estimate(NamedTuple):
-    """An OOM in the paper's form, over the classes 0 to n - 1."""
+    """An OOM in the paper's form, over the classes 0 to n - 1.
+
+    A class is a pair of an input and an output, numbered `input * n_outputs + output`. The
+    operators of each input meet condition (ii) by themselves. A plain OOM has one input.
+    """
 
     operators: Annotated[Floats, Saved(*_ENTRY, ("n_classes", None, None))]  # on column states
     start: Annotated[Floats, Saved(*_ENTRY, (None,))]  # the state where a sequence begins
     typical: Annotated[Floats, Saved(*_ENTRY, (None,))]  # the mean state, for an unknown history
     # No class gets less than this share of its mean probability.
     floor: Annotated[float, Saved(0, 1)] = 0.0
+    n_inputs: Annotated[int, Saved(1, "n_classes")] = 1
 
     @property
     def dim(self) -> int:
         return len(self.start)
+
+    @property
+    def by_input(self) -> Floats:
+        """The operators, indexed by input and then by output."""
+        return self.operators.reshape(self.n_inputs, -1, self.dim, self.dim)
 
     @property
     def is_mealy(self) -> bool:
@@ -34,24 +44,27 @@ class Estimate(NamedTuple):
 
     def is_within(self, largest: float = LARGEST_ENTRY) -> bool:
         """Whether every number is finite, and at most that large."""
-        return all(np.abs(part).max() <= largest for part in self)
+        return all(np.abs(part).max() <= largest for part in self[:3])
 
     def checked(self) -> "Estimate":
-        """Refuse a loaded estimate whose arrays disagree on the dimension."""
+        """Refuse a loaded estimate whose sizes disagree."""
         sizes = {*self.operators.shape[1:], len(self.typical)}
         require(sizes == {self.dim} and self.dim > 0, "an OOM's dimension")
+        require(len(self.operators) % self.n_inputs == 0, "an OOM's number of inputs")
         return self
 
     def transformed(self, rho: Floats, inverse: Floats) -> "Estimate":
         """The equivalence theorem: the same process in another basis."""
         operators = rho @ self.operators @ inverse
-        return Estimate(operators, rho @ self.start, rho @ self.typical, self.floor)
+        return self._replace(
+            operators=operators, start=rho @ self.start, typical=rho @ self.typical
+        )
 
     def reversed(self) -> "Estimate":
         """Equation 8, in a basis that needs no division by the stationary state."""
         ones = np.ones(self.dim)
         reverse = in_paper_form(self.operators.transpose(0, 2, 1), self.typical, ones)
-        return reverse._replace(floor=self.floor)
+        return reverse._replace(floor=self.floor, n_inputs=self.n_inputs)
 
 
 def paper_basis(sigma: Floats) -> tuple[Floats, Floats]:

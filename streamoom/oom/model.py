@@ -2,42 +2,53 @@
 
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from streamoom._core.parameters import number, whole_number
-from streamoom._core.symbols import Symbol, brief, encode
+from streamoom._core.symbols import Symbol, brief
 from streamoom._native.jit import Codes, Floats, Floats32
 from streamoom._storage.fields import exported, restored
 from streamoom._storage.state import Persistent, State, checked_array, require
 from streamoom.oom import algebra, checks
 from streamoom.oom.estimate import NEGLIGIBLE, Estimate
 from streamoom.oom.filter import draw, next_proba, pack
+from streamoom.oom.letters import INPUT, OUTPUT, UNSET, Alphabet, letters_of
 from streamoom.oom.products import padded_rows
 from streamoom.oom.sample import probabilities, sample_of
 
+Inputs: TypeAlias = Iterable[Symbol] | None
+
 _MAX_CHARACTERIZER_ENTRIES = 1 << 24
-_ROUNDING = 1e-9  # a prediction of 0 can come out this far below it
 _MAX_SAMPLE = 10**9
 
 
 class OOM(Persistent):
     """An observable operator model: P(a1 ... an) = 1 tau_an ... tau_a1 w0. It is immutable.
 
+    A model with inputs has an operator for each pair of an input and a symbol. It gives the
+    probability of the symbols given the inputs, and says nothing of the inputs themselves.
+
+    Methods that take symbols also take `inputs`, one for each symbol, and `missing`, the value
+    that marks a symbol that is not known. Such a symbol moves the state by the sum of the
+    operators.
+
     Parameters
     ----------
     operators
         A square matrix for each symbol, acting on column states. The columns of their sum must
-        each sum to 1.
+        each sum to 1. For a model with inputs, such a set of matrices for each input.
     start
         The starting state w0, which must sum to 1.
     alphabet
         The symbols, in the order of the operators. By default 0, 1, 2 and so on.
     floor
-        In scoring, predicting and sampling, no symbol gets less than this share of its mean
-        probability. Estimated models need that: their own predictions can be negative.
+        No symbol gets less than this share of its mean probability. Estimated models need that:
+        their own predictions can be negative.
+    input_alphabet
+        The inputs, in the order of the sets of operators. By default 0, 1, 2 and so on.
     other
         The symbol of the alphabet that stands for all outside it. By default those are refused.
 
@@ -50,10 +61,20 @@ class OOM(Persistent):
     (0.125, 0.0)
     >>> even.score_sequence("0110").round(3).tolist()
     [1.0, 1.0, 0.0, 1.0]
+    >>> even.probability("0?1", missing="?")
+    0.375
+
+    A switch that shows its position, and that a push then turns over:
+
+    >>> stay, turn = np.eye(2), np.eye(2)[::-1]
+    >>> switch = OOM.from_hmm([stay, turn], np.eye(2), [1, 0], ["off", "on"], ["wait", "push"])
+    >>> switch.sample(4, inputs=["wait", "push", "wait", "push"])
+    ['off', 'off', 'on', 'on']
 
     References
     ----------
     H. Jaeger, M. Zhao and A. Kolling, "Efficient Estimation of OOMs", section 2.
+    H. Jaeger, "Discrete-Time, Discrete-Valued Observable Operator Models: A Tutorial", for inputs.
     """
 
     def __init__(
@@ -63,26 +84,41 @@ class OOM(Persistent):
         alphabet: Sequence[Symbol] | None = None,
         floor: float = 0.0,
         *,
+        input_alphabet: Sequence[Symbol] | None = None,
         other: Symbol = None,
     ) -> None:
         tau, w0 = checks.operators_and_start(operators, start)
-        typical = algebra.stationary_state(tau, w0)
+        if tau.ndim == 4 and input_alphabet is None:
+            input_alphabet = range(len(tau))
+        elif tau.ndim == 3 and input_alphabet is not None:
+            raise ValueError("input_alphabet needs a set of operators for each input: 4 axes")
+        n_inputs, tau = len(tau) if tau.ndim == 4 else 1, tau.reshape(-1, len(w0), len(w0))
+        typical = algebra.stationary_state(tau / n_inputs, w0)
         if tau.min() >= 0 and w0.min() >= 0:
             typical = np.maximum(typical, 0)  # rounding
-        estimate = Estimate(tau, w0, typical, number("floor", floor, 0, 1))
+        estimate = Estimate(tau, w0, typical, number("floor", floor, 0, 1), n_inputs)
         estimate = estimate if estimate.is_within() else estimate._replace(typical=w0)
-        self._set(estimate, alphabet, other, ())
+        self._set(estimate, alphabet, input_alphabet, other, ())
 
     def _set(
-        self, estimate: Estimate, alphabet: Any, other: Symbol, training_bits: Iterable[float]
+        self,
+        estimate: Estimate,
+        alphabet: Any,
+        input_alphabet: Any,
+        other: Symbol,
+        training_bits: Iterable[float],
     ) -> None:
-        self._alphabet = checks.alphabet(alphabet, len(estimate.operators))
-        self._codes = {symbol: code for code, symbol in enumerate(self._alphabet)}
+        n_inputs, n_outputs, _, _ = estimate.by_input.shape
+        self._alphabet, self._input_alphabet = checks.alphabet(alphabet, n_outputs), None
+        if input_alphabet is not None:
+            self._input_alphabet = checks.alphabet(input_alphabet, n_inputs, "input_alphabet")
         if other is not None and other not in self._alphabet:
             raise ValueError(f"other must be a symbol of the alphabet, and {brief(other)} is not")
-        self._other, self._training_bits = other, tuple(training_bits)
+        self._outputs = Alphabet(OUTPUT, self._alphabet, other)
+        self._inputs = Alphabet(INPUT, self._input_alphabet or ())
+        self._training_bits = tuple(training_bits)
         operators, start, typical = map(_frozen, estimate[:3])
-        self._estimate = Estimate(operators, start, typical, float(estimate.floor))
+        self._estimate = Estimate(operators, start, typical, float(estimate.floor), n_inputs)
 
     @classmethod
     def from_hmm(
@@ -91,10 +127,16 @@ class OOM(Persistent):
         emission: ArrayLike,
         start: ArrayLike,
         alphabet: Sequence[Symbol] | None = None,
+        input_alphabet: Sequence[Symbol] | None = None,
     ) -> "OOM":
-        """The OOM of a hidden Markov model, given as in hmmlearn: each row is a distribution."""
+        """The OOM of a hidden Markov model, given as in hmmlearn: each row is a distribution.
+
+        The state emits a symbol and then moves. For a model with inputs, `transition`, `emission`
+        or both hold a matrix for each input.
+        """
         moves, emits, first = checks.hmm(transition, emission, start)
-        return cls(moves.T * emits.T[:, None, :], first, alphabet)
+        operators = moves.swapaxes(-1, -2)[..., None, :, :] * emits.swapaxes(-1, -2)[..., None, :]
+        return cls(operators, first, alphabet, input_alphabet=input_alphabet)
 
     @classmethod
     def probability_clock(cls, angle: float = 1.0) -> "OOM":
@@ -109,8 +151,8 @@ class OOM(Persistent):
 
     @property
     def operators(self) -> Floats:
-        """The matrix of each symbol, in the order of the alphabet."""
-        return self._estimate.operators
+        """The matrix of each symbol, in the alphabet's order. With inputs, such a set for each."""
+        return self._estimate.by_input if self._input_alphabet else self._estimate.operators
 
     @property
     def start(self) -> Floats:
@@ -125,7 +167,12 @@ class OOM(Persistent):
     @property
     def other(self) -> Symbol:
         """The symbol that stands for all outside the alphabet, or None if those are refused."""
-        return self._other
+        return self._outputs.other
+
+    @property
+    def input_alphabet(self) -> tuple[Symbol, ...] | None:
+        """The inputs, in the order of their operators, or None for a model without inputs."""
+        return self._input_alphabet
 
     @property
     def dim(self) -> int:
@@ -144,70 +191,90 @@ class OOM(Persistent):
 
     @cached_property
     def stationary_state(self) -> Floats:
-        """The long-run mean state, which the sum of the operators leaves as it is."""
-        return _frozen(algebra.stationary_state(self.operators, self.start))
+        """The long-run mean state. With inputs, it is that under uniformly random ones."""
+        operators, start, _, _, n_inputs = self._estimate
+        return _frozen(algebra.stationary_state(operators / n_inputs, start))
 
-    def probability(self, word: Iterable[Symbol]) -> float:
+    def probability(
+        self, word: Iterable[Symbol], *, inputs: Inputs = None, missing: Any = UNSET
+    ) -> float:
         """The probability that a sequence begins with this word.
 
         It is the product of the probabilities that `predict_proba` and `score_sequence` give, and
         sums to 1 over the words of a length. A word that the model rules out gets 0.
         """
-        codes = self._encode(word)
-        if self.floor == 0 and (exact := self._exact_probability(codes)) is not None:
+        letters = self._letters(word, inputs, missing)
+        if (
+            self.floor == 0
+            and (exact := algebra.exact_probability(self._estimate, letters)) is not None
+        ):
             return exact
-        return float(self._filter(codes)[0].prod(dtype=np.float64))
+        return float(self._filter(letters)[0].prod(dtype=np.float64))
 
-    def _exact_probability(self, codes: Codes) -> float | None:
-        """Equation 1 in float64, or None if a prediction on the way is negative."""
-        state, proba, readout = self.start, 1.0, self.operators.sum(1)
-        for code in codes:
-            following = readout @ state
-            if not following.min() > -_ROUNDING:
-                return None
-            if following[code] <= NEGLIGIBLE:
-                return 0.0
-            state, proba = self.operators[code] @ state / following[code], proba * following[code]
-        return float(proba)
-
-    def matrix_product(self, word: Iterable[Symbol]) -> float:
+    def matrix_product(
+        self, word: Iterable[Symbol], *, inputs: Inputs = None, missing: Any = UNSET
+    ) -> float:
         """Equation 1 as it stands, 1 tau_an ... tau_a1 w0, in float64 and with no repair.
 
         For an estimated model it can be negative or above 1. `probability` never is.
         """
         state = self.start
         with np.errstate(all="ignore"):
-            for code in self._encode(word):
-                state = self.operators[code] @ state
+            for _, operator in algebra.steps(self._estimate, self._letters(word, inputs, missing)):
+                state = operator @ state
         return float(state.sum())
 
-    def state_after(self, word: Iterable[Symbol]) -> Floats:
+    def state_after(
+        self, word: Iterable[Symbol], *, inputs: Inputs = None, missing: Any = UNSET
+    ) -> Floats:
         """The state after that history. A model with a floor repairs it, as in scoring."""
-        codes, state = self._encode(word), self.start.copy()
-        if self.floor > 0 and len(codes):
-            state = self._scaled[1] @ self._filter(codes)[1][: self.dim]
+        letters, state = self._letters(word, inputs, missing), self.start.copy()
+        if self.floor > 0 and len(letters):
+            state = self._scaled[1] @ self._filter(letters)[1][: self.dim]
             return np.asarray(state / state.sum())
-        for position, code in enumerate(codes):
-            state = self.operators[code] @ state
+        for position, (_, operator) in enumerate(algebra.steps(self._estimate, letters)):
+            state = operator @ state
             if not state.sum() > NEGLIGIBLE:
-                symbol = brief(self._alphabet[code])
+                symbol = brief(self._alphabet[letters[position] % len(self._alphabet)])
                 raise ValueError(f"the model rules out {symbol} at position {position} of the word")
             state /= state.sum()
         return state
 
-    def predict_proba(self, history: Iterable[Symbol] = ()) -> dict[Symbol, float]:
-        """The next symbol's distribution: finite, positive and summing to 1."""
+    def predict_proba(
+        self, history: Iterable[Symbol] = (), *, inputs: Inputs = None, missing: Any = UNSET
+    ) -> dict[Symbol, float]:
+        """The next symbol's distribution: finite, positive and summing to 1.
+
+        `inputs` is one longer than the history: the last is the input for the next symbol.
+        """
+        codes, given = self._outputs.encode(history, missing), self._given(inputs)
+        if given is None:
+            given = np.zeros(len(codes) + 1, np.int32)
+        elif len(given) != len(codes) + 1:
+            raise ValueError(
+                f"a history of {len(codes):,} symbols needs {len(codes) + 1:,} inputs, the last "
+                f"for the next symbol, and there are {len(given):,}"
+            )
         proba = np.empty(len(self._alphabet))
-        next_proba(pack([self._scaled[0]]), self._filter(self._encode(history))[1], proba)
+        letters = letters_of(codes, given[:-1], len(proba), self._estimate.n_inputs)
+        next_proba(pack([self._scaled[0]]), self._filter(letters)[1], int(given[-1]), proba)
         return dict(zip(self._alphabet, (proba / proba.sum()).tolist(), strict=True))
 
-    def score_sequence(self, symbols: Iterable[Symbol]) -> Floats:
-        """The bits of each symbol, given those before it. They are finite: at most about 40."""
-        return 0 - np.log2(self._filter(self._encode(symbols))[0], dtype=np.float64)
+    def score_sequence(
+        self, symbols: Iterable[Symbol], *, inputs: Inputs = None, missing: Any = UNSET
+    ) -> Floats:
+        """The bits of each symbol, given those before it: at most about 40, and 0 if missing."""
+        proba = self._filter(self._letters(symbols, inputs, missing))[0]
+        return 0 - np.log2(proba, dtype=np.float64)
 
-    def sample(self, n: int, seed: int | np.random.Generator | None = None) -> list[Symbol]:
+    def sample(
+        self, n: int, seed: int | np.random.Generator | None = None, *, inputs: Inputs = None
+    ) -> list[Symbol]:
         """A random sequence of that length, from the starting state."""
-        codes = np.empty(whole_number("n", n, 0, _MAX_SAMPLE), np.int32)
+        n, given = whole_number("n", n, 0, _MAX_SAMPLE), self._given(inputs)
+        codes = np.zeros(n, np.int32) if given is None else given
+        if len(codes) != n:
+            raise ValueError(f"{n:,} symbols need as many inputs, and there are {len(codes):,}")
         rng, estimate = np.random.default_rng(seed), self._scaled[0]
         filters, state = pack([estimate]), padded_rows(estimate.start[None])[0]
         shape = sample_of(codes[:0], len(self._alphabet))
@@ -216,26 +283,29 @@ class OOM(Persistent):
         return [self._alphabet[code] for code in codes.tolist()]
 
     def reverse(self) -> "OOM":
-        """The stationary process, run backwards (equations 7 and 8)."""
+        """The stationary process, run backwards (equations 7 and 8). It needs a plain model."""
+        self._require_no_inputs("a reverse")
         stationary = self._estimate._replace(typical=self.stationary_state)
-        return model_of(algebra.reverse(stationary), self._alphabet, self._other)
+        return model_of(algebra.reverse(stationary), self._alphabet, None, self.other)
 
     def transform(self, rho: ArrayLike) -> "OOM":
         """The equivalent model with states `rho @ w`. Each column of `rho` must sum to 1."""
         matrix = checks.transformation(rho, self.dim)
         estimate = self._estimate.transformed(matrix, np.linalg.inv(matrix).astype(float))
-        return model_of(estimate, self._alphabet, self._other)
+        return model_of(estimate, self._alphabet, self._input_alphabet, self.other)
 
     def is_equivalent(self, other: "OOM", tolerance: float = 1e-7) -> bool:
         """Whether both give every word the same probability, up to a relative `tolerance`.
 
-        Their dimensions, and the order of their alphabets, may differ.
+        Their dimensions, and the order of their alphabets, may differ. Their inputs may not.
         """
         if not isinstance(other, OOM):
             raise TypeError(f"other must be an OOM, not {brief(other)}")
         tolerance = number("tolerance", tolerance, 0)
-        alphabet = list(self._codes | other._codes)
-        distances = algebra.distances(self._over(alphabet), other._over(alphabet))
+        if self._inputs.codes.keys() != other._inputs.codes.keys():
+            return False
+        alphabets = list(self._outputs.codes | other._outputs.codes), self._input_alphabet
+        distances = algebra.distances(self._over(*alphabets), other._over(*alphabets))
         return all(distance <= tolerance for distance in distances)
 
     def characterizer(self, length: int) -> Floats:
@@ -250,9 +320,15 @@ class OOM(Persistent):
         return algebra.reverse_characterizer(self._word_rows(length), self.stationary_state)
 
     def __repr__(self) -> str:
-        return f"OOM(dim={self.dim}, alphabet={brief(self._alphabet)})"
+        inputs = f", input_alphabet={brief(self._input_alphabet)}" if self._input_alphabet else ""
+        return f"OOM(dim={self.dim}, alphabet={brief(self._alphabet)}{inputs})"
+
+    def _require_no_inputs(self, what: str) -> None:
+        if self._input_alphabet:
+            raise ValueError(f"a model with inputs does not say how they come, so it lacks {what}")
 
     def _word_rows(self, length: int) -> Floats:
+        self._require_no_inputs("a characterizer")
         n, length = len(self._alphabet), whole_number("length", length, 0, 24)
         if n**length * self.dim > _MAX_CHARACTERIZER_ENTRIES:
             raise ValueError(f"length {length} gives {n**length:,} words, which is too many")
@@ -264,57 +340,66 @@ class OOM(Persistent):
             )
         return rows
 
-    def _over(self, alphabet: list[Symbol]) -> Estimate:
-        """The estimate over that alphabet, with zero operators for the symbols that it lacks."""
-        padded = np.concatenate([self.operators, np.zeros_like(self.operators[:1])])
-        return self._estimate._replace(operators=padded[[self._codes.get(s, -1) for s in alphabet]])
+    def _over(self, alphabet: list[Symbol], inputs: Sequence[Symbol] | None) -> Estimate:
+        """The estimate over those alphabets, with zero operators for symbols that it lacks."""
+        tau = self._estimate.by_input[self._inputs.encode(inputs) if inputs else [0]]
+        padded = np.concatenate([tau, np.zeros_like(tau[:, :1])], axis=1)
+        tau = padded[:, [self._outputs.codes.get(symbol, -1) for symbol in alphabet]]
+        return self._estimate._replace(operators=np.concatenate(tau))
 
     @cached_property
     def _scaled(self) -> tuple[Estimate, Floats]:
         return algebra.well_scaled(self._estimate)
 
-    def _encode(self, symbols: Iterable[Symbol]) -> Codes:
-        unknown: list[Symbol] = []
-        codes = encode(symbols, dict(self._codes), unknown)
-        if not unknown:
-            return codes
-        if self._other is None:
-            raise ValueError(f"{brief(unknown[0])} is not in the alphabet {brief(self._alphabet)}")
-        codes[codes >= len(self._codes)] = self._codes[self._other]
-        return codes
+    def _given(self, inputs: Inputs) -> Codes | None:
+        """The inputs' codes, or None for a model without inputs."""
+        if inputs is None and self._input_alphabet:
+            known = brief(self._input_alphabet)
+            raise ValueError(f"the model has the inputs {known}, so pass `inputs`")
+        if inputs is not None and not self._input_alphabet:
+            raise ValueError("the model has no inputs: leave out `inputs`, or fit it with them")
+        return None if inputs is None else self._inputs.encode(inputs)
 
-    def _filter(self, codes: Codes) -> tuple[Floats32, Floats32]:
-        """Each symbol's probability, and the last state."""
-        n = len(self._alphabet)
-        text = np.concatenate([[n], codes, [n]], dtype=np.int32)
-        proba, last = probabilities(self._scaled[0], sample_of(text, n))
+    def _letters(self, symbols: Iterable[Symbol], inputs: Inputs, missing: Any) -> Codes:
+        codes, given = self._outputs.encode(symbols, missing), self._given(inputs)
+        return letters_of(codes, given, len(self._alphabet), self._estimate.n_inputs)
+
+    def _filter(self, letters: Codes) -> tuple[Floats32, Floats32]:
+        """Each letter's probability, and the last state."""
+        n, n_inputs = len(self._estimate.operators), self._estimate.n_inputs
+        text = np.concatenate([[n], letters, [n]], dtype=np.int32)
+        proba, last = probabilities(self._scaled[0], sample_of(text, n, n_inputs=n_inputs))
         return proba[1:-1], last
 
     def _export(self) -> State:
         return {
             **exported(self._estimate),
             "alphabet": list(self._alphabet),
-            "other": self._other,
+            "input_alphabet": self._input_alphabet and list(self._input_alphabet),
+            "other": self.other,
             "training_bits": np.array(self._training_bits, np.float64),
         }
 
     def _restore(self, state: State) -> None:
-        require(type(state["alphabet"]) is list, "the alphabet")
-        estimate = restored(Estimate, state, n_classes=len(state["alphabet"])).checked()
-        checks.operators_and_start(estimate.operators, estimate.start)
+        alphabet, inputs = state["alphabet"], state["input_alphabet"]
+        require(type(alphabet) is list, "the alphabet")
+        estimate = restored(Estimate, state, n_classes=len(state["operators"])).checked()
+        require(type(inputs) is list or (inputs is None and estimate.n_inputs == 1), "the inputs")
+        checks.operators_and_start(estimate.by_input, estimate.start)
         bits = checked_array(state["training_bits"], "the training bits", np.float64, (None,))
-        self._set(estimate, state["alphabet"], state["other"], bits.tolist())
+        self._set(estimate, alphabet, inputs, state["other"], bits.tolist())
 
 
 def model_of(
     estimate: Estimate,
     alphabet: Sequence[Symbol],
+    input_alphabet: Sequence[Symbol] | None,
     other: Symbol = None,
     training_bits: Iterable[float] = (),
 ) -> OOM:
     """Wrap what a learner gave, without the checks on a user's matrices."""
     model = OOM.__new__(OOM)
-    model._set(estimate, alphabet, other, training_bits)
+    model._set(estimate, alphabet, input_alphabet, other, training_bits)
     return model
 
 

@@ -12,10 +12,10 @@ from typing import NamedTuple, TypeAlias, TypeVar
 import numpy as np
 
 from streamoom._native.arrays import aligned_zeros
-from streamoom._native.jit import Codes, Floats, Floats32
+from streamoom._native.jit import Codes, Floats, Floats32, Integers
 from streamoom._native.simd import WIDTH
 from streamoom.oom.estimate import Estimate
-from streamoom.oom.filter import pack, run
+from streamoom.oom.filter import N_MARKS, pack, run
 from streamoom.oom.products import padded
 
 Result = TypeVar("Result")
@@ -43,32 +43,47 @@ class Fit(NamedTuple):
 class Sample(NamedTuple):
     """A training text, and the sizes and costs of passes over it."""
 
-    text: Codes  # classes and marks, as the filter takes them
+    text: Codes  # letters, as the filter takes them
     n_classes: int
     n_symbols: int  # not counting marks
     scratch: int  # the bytes that a block of states may take
-    report: Report | None = None
+    report: Report | None
+    n_inputs: int
+    n_letters: int  # it counts the marks for missing outputs only if the text has any
+
+    @property
+    def n_outputs(self) -> int:
+        return self.n_classes // self.n_inputs
+
+    def with_text(self, text: Codes) -> "Sample":
+        return sample_of(text, self.n_classes, self.scratch, self.report, self.n_inputs)
 
     def tail(self, length: int) -> "Sample":
-        return sample_of(self.text[-length:], self.n_classes, self.scratch, self.report)
+        return self.with_text(self.text[-length:])
 
     def head(self, length: int) -> "Sample":
-        return sample_of(self.text[:length], self.n_classes, self.scratch, self.report)
+        return self.with_text(self.text[:length])
+
+    def counts(self) -> Integers:
+        """How often each output came, in a row for each input."""
+        counts = np.bincount(self.text, minlength=self.n_classes)[: self.n_classes]
+        return counts.reshape(self.n_inputs, -1)
 
     def frequencies(self) -> Floats:
-        """The share of each class, with half a count more for each."""
-        counts = np.bincount(self.text, minlength=self.n_classes)[: self.n_classes] + 0.5
-        return np.asarray(counts / counts.sum())
+        """Each output's share under each input, with half a count more for each."""
+        counts = self.counts() + 0.5
+        return np.asarray(counts / counts.sum(1, keepdims=True))
 
     def symbol_cost(self, dim: int) -> int:
         """The cost of one step of the filter, or of a forward and a backward one."""
-        return 16 + dim * padded(dim) // (WIDTH + 4) + dim * padded(self.n_classes) // 128
+        return 16 + dim * padded(dim) // (WIDTH + 4) + dim * padded(self.n_outputs) // 128
 
     def model_cost(self, dim: int) -> int:
         """The cost of working once on every entry of a model."""
         return CALL_COST + 8 * self.n_classes * dim * dim
 
     def block_length(self, dim: int) -> int:
+        """The positions in a block of states, which must fit the scratch space and one step."""
         fitting = self.scratch // (4 * padded(dim) + 16)
         return max(1, min(len(self.text), fitting, _LONGEST_STEP // self.symbol_cost(dim)))
 
@@ -89,8 +104,11 @@ def sample_of(
     n_classes: int,
     scratch: int = 1 << 24,
     report: Report | None = None,
+    n_inputs: int = 1,
 ) -> Sample:
-    return Sample(text, n_classes, max(1, int(np.count_nonzero(text < n_classes))), scratch, report)
+    n_symbols, n_letters = max(1, int(np.count_nonzero(text < n_classes))), n_classes + N_MARKS
+    n_letters += n_inputs * bool(text.max(initial=0) >= n_letters)
+    return Sample(text, n_classes, n_symbols, scratch, report, n_inputs, n_letters)
 
 
 def filtered(estimate: Estimate, sample: Sample) -> Iterator[tuple[slice, Floats32, Floats32]]:

@@ -24,6 +24,30 @@ def random_mealy(seed, dim=3, size=3):
     return so.OOM(columns.transpose(1, 2, 0), rng.dirichlet([1] * dim))
 
 
+def random_machine(seed, dim=3, size=2, n_inputs=2):
+    """A Mealy model with inputs."""
+    parts = [random_mealy([seed, k], dim, size) for k in range(n_inputs)]
+    return so.OOM([part.operators for part in parts], parts[0].start)
+
+
+def closed_loop(machine, length, seed, obedience):
+    """Outputs and inputs, where each input repeats the last output with that probability."""
+    rng, state, outputs, inputs = np.random.default_rng(seed), machine.start, [0], []
+    operators = machine.operators
+    readouts = operators.sum(2).cumsum(1)
+    for obeys, uniform, other in zip(
+        rng.random(length) < obedience,
+        rng.random(length),
+        rng.integers(len(operators), size=length).tolist(),
+        strict=True,
+    ):
+        inputs.append(outputs[-1] % len(operators) if obeys else other)
+        outputs.append(int((readouts[inputs[-1], :-1] @ state).searchsorted(uniform)))
+        state = operators[inputs[-1], outputs[-1]] @ state
+        state = state / state.sum()
+    return outputs[1:], inputs
+
+
 def stationary(model):
     return so.OOM(model.operators, model.stationary_state, model.alphabet)
 
@@ -54,7 +78,7 @@ def excess_bits(model, source, length=10_000):
 
 def repaired_step(estimate, state, symbol):
     """The distribution in this state, and the state after the symbol."""
-    operators, _, typical, floor = estimate
+    operators, _, typical, floor, _ = estimate
     frequencies = np.maximum((operators @ typical).sum(1), NEGLIGIBLE)
     proba = np.clip((operators @ state).sum(1), np.maximum(floor * frequencies, NEGLIGIBLE), 1)
     fresh = operators[symbol] @ typical / frequencies[symbol]

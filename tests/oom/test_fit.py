@@ -3,12 +3,14 @@ import runpy
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
+from hmmlearn.hmm import CategoricalHMM
 from hypothesis import given
 from hypothesis import strategies as st
 
 import streamoom as so
-from streamoom.oom.learn import fit
+from streamoom.oom.learn import fit, training
 from tests.oom.oracles import excess_bits, random_hmm
 from tests.streams import source_text
 
@@ -49,6 +51,49 @@ def test_auto_does_not_overfit_short_data():
     assert worst < source.score_sequence(test).mean() + 0.03
 
 
+def test_the_default_beats_hmmlearn_on_short_data():
+    ours = theirs = 0
+    for seed in range(4):
+        source = random_hmm(seed, 6, 6)
+        train, test = (np.array(source.sample(n, seed + n))[:, None] for n in (1_000, 5_000))
+        ours += so.fit_oom(train, alphabet=range(6)).score_sequence(test).mean()
+        hmms = [
+            CategoricalHMM(n, n_iter=50, implementation="scaling", random_state=0)
+            for n in (2, 4, 8)
+        ]
+        theirs += min(-hmm.fit(train).score(test) for hmm in hmms) / len(test) / np.log(2)
+    assert ours < theirs
+
+
+def test_thousands_of_symbols_are_told_apart_by_their_states():
+    rng = np.random.default_rng(0)
+    emission = np.kron(np.eye(3), rng.dirichlet([5] * 700))
+    source = so.OOM.from_hmm(0.9 * np.eye(3)[[1, 2, 0]] + 0.1 / 3, emission, [1, 0, 0])
+    train = source.sample(60_000, 0)
+    model, blind = (so.fit_oom(train, dim, alphabet=range(2_100)) for dim in (None, 1))
+    assert excess_bits(model, source) < excess_bits(blind, source) - 0.8
+    word = source.sample(3, 1)
+    assert -np.log2(model.matrix_product(word)) == pytest.approx(model.score_sequence(word).sum())
+
+
+def test_each_layout_of_the_data_gives_the_same_model():
+    symbols, lengths = np.array(random_hmm(1).sample(600, 0)), [100, 300, 200]
+    pieces = np.split(symbols, [100, 400])
+    wanted = so.fit_oom(symbols.tolist(), 3, lengths=lengths)
+    for layout in (
+        pieces,
+        [piece.tolist() for piece in pieces],
+        (piece[:, None] for piece in pieces),
+        [pieces[0], pieces[1].tolist(), pd.Series(pieces[2])],
+        pd.Series(symbols).groupby(np.repeat([0, 1, 2], lengths)).agg(list),
+    ):
+        found = so.fit_oom(layout, 3)
+        assert found.alphabet == wanted.alphabet
+        assert np.array_equal(found.operators, wanted.operators)
+    for column in symbols[:, None], symbols[:, None].tolist(), pd.DataFrame({"a": symbols}):
+        assert np.array_equal(so.fit_oom(column, 3, lengths=lengths).operators, wanted.operators)
+
+
 def test_noise_gets_one_dimension():
     assert so.fit_oom(np.random.default_rng(0).integers(4, size=20_000)).dim == 1
 
@@ -62,7 +107,7 @@ def test_on_text_sharpening_helps_and_the_prior_prevents_a_collapse():
         return model.score_sequence(test).mean()
 
     assert bits("suffix_tree") < bits("basic") > bits("poor_man")
-    model = so.fit_oom(train, 30)
+    model = so.fit_oom(train, 30, "suffix_tree")
     for word in (train[k : k + 10] for k in range(0, 20_000, 200)):
         assert np.log2(model.probability(word)) == pytest.approx(-model.score_sequence(word).sum())
     assert bits("clg") < bits("clg", prior=0) - 0.05
@@ -119,7 +164,9 @@ def test_too_few_dimensions_for_a_cycle_are_no_worse_than_frequencies():
 
 def test_the_likelihood_of_each_iteration_is_kept_and_reported(capsys):
     symbols, seen = CLOCK.sample(2_000, 0), []
-    model = so.fit_oom(symbols, 3, iterations=3, progress=lambda *row: seen.append(row))
+    model = so.fit_oom(
+        symbols, 3, "suffix_tree", iterations=3, progress=lambda *row: seen.append(row)
+    )
     assert seen == [(3, k, bits) for k, bits in enumerate(model.training_bits)]
     assert len(seen) == 4
     assert model.score_sequence(symbols).mean() == pytest.approx(
@@ -141,9 +188,12 @@ def test_results_do_not_depend_on_the_symbols_names(method):
     [
         ({"symbols": ""}, "empty"),
         ({"symbols": ["a", None]}, "missing value"),
-        ({"symbols": [[1], [2]]}, "hashable"),
+        ({"symbols": ["a", [2]]}, "hashable"),
+        ({"symbols": [[1], 2]}, "one of them is 2"),
+        ({"symbols": [[1, 2], [2]], "lengths": [2, 1]}, "leave out `lengths`"),
+        ({"symbols": np.zeros((9, 2))}, r"list\(array\)"),
         ({"symbols": 7}, "expected a sequence"),
-        ({"symbols": range(fit.MAX_SYMBOLS + 1)}, "at most 16,777,216 symbols"),
+        ({"symbols": range(training.MAX_SYMBOLS + 1)}, "at most 16,777,216 symbols"),
         ({"symbols": range(20_000)}, "distinct symbols"),
         ({"symbols": range(10_000), "dim": 100}, "dim may be at most 40"),
         ({"dim": 0}, "dim"),

@@ -11,6 +11,7 @@ import streamoom as so
 from streamoom.context import ukkonen
 from streamoom.oom.learn import clg, es
 from streamoom.oom.learn.equations import without_marks
+from streamoom.oom.learn.mealy import grouped, grouping, random_start, split
 from streamoom.oom.learn.tables import Tables, count_tables, spectral_characterizer
 from streamoom.oom.learn.words import EMPTY_WORD, MIN_COUNT, frequent_words
 from streamoom.oom.sample import filtered, finish, sample_of
@@ -25,7 +26,7 @@ def sample_from(model, length, seed=0, **options):
 
 
 def as_model(joined):
-    estimate = without_marks(joined, n_starts=0, n_symbols=10**15)
+    estimate = without_marks(joined, np.full((1, len(joined.operators) - 2), 10**15), n_starts=0)
     return so.OOM(estimate.operators, estimate.start)
 
 
@@ -120,8 +121,11 @@ def test_the_tree_s_sums_equal_a_direct_computation(seed, period, depth):
 def test_clg_at_rate_1_with_no_prior_is_baum_welch(seed, tied):
     model = stationary(random_mealy(seed, dim=2, size=2))
     text = np.random.default_rng(seed).permutation(np.int32([0, 0, 0, 1, 1, 1]))
-    options = clg.Options(iterations=1, rate=1.0, prior=0.0, tied=tied)
-    fit = finish(clg.clg(sample_of(text, 2), estimate_of(model), options))
+    options = clg.Options(iterations=1, rate=1.0, prior=0.0)
+    sample = sample_of(text, 2)
+    first = grouped(estimate_of(model), grouping(sample, 0 if tied else 2))
+    fit = finish(clg.clg(sample, first, options)).fit()
+    model = so.OOM(first.expanded().operators, model.start)
     counts = oracles.expected_counts(model, text)
     if tied:
         counts = counts.sum(0) * (counts.sum(2) / counts.sum((0, 2)))[:, :, None]
@@ -132,18 +136,18 @@ def test_clg_at_rate_1_with_no_prior_is_baum_welch(seed, tied):
 def test_a_step_of_clg_is_equation_12():
     model, text = stationary(random_mealy(0, dim=2, size=2)), np.int32([0, 1, 1, 0, 1, 0, 0])
     sample = sample_of(np.insert(text, 0, 2), 2)
-    passes = clg._Passes(sample, estimate_of(model))
+    passes = clg._Passes(sample, grouped(estimate_of(model), grouping(sample, 2)))
     finish(passes.count())
-    clg.update(passes.tau, passes.tau, passes.counts, 2, np.zeros(2, np.float32), 1.85)
+    clg.update(passes.tau, passes.tau, passes.counts, 2, np.zeros((1, 2), np.float32), 1.85)
     stepped = model.operators * (oracles.expected_counts(model, text) / model.operators) ** 1.85
     wanted = stepped / stepped.sum((0, 1))
-    assert passes.model[:2].transpose(0, 2, 1) == pytest.approx(wanted, rel=0.005)
+    assert passes.model().core.operators == pytest.approx(wanted, rel=0.005)
 
 
-@given(seeds, st.sampled_from([2, 5, 20]))
-def test_clg_at_rate_1_with_no_prior_never_lowers_the_likelihood(seed, dim):
+@given(seeds, st.sampled_from([2, 5, 20]), st.integers(0, 3))
+def test_clg_at_rate_1_with_no_prior_never_lowers_the_likelihood(seed, dim, n_own):
     sample = sample_from(random_mealy(seed), 500, seed)
-    first = clg.random_start(sample, dim, np.random.default_rng(seed))
+    first = random_start(sample, grouping(sample, n_own), dim, np.random.default_rng(seed))
     trace = finish(clg.clg(sample, first, clg.Options(30, 0.0, rate=1.0, prior=0.0))).trace
     assert np.diff(trace).max() < 1e-4
     assert trace[-1] < trace[0]
@@ -153,8 +157,10 @@ def test_momentum_and_the_paper_s_rate_each_converge_faster():
     sample = sample_from(oracles.random_hmm(0, 6, 6), 5_000)
 
     def bits_after_20_steps(rate):
-        starts = (clg.random_start(sample, 6, np.random.default_rng(k)) for k in range(5))
-        return sum(finish(clg.clg(sample, s, clg.Options(20, rate=rate))).bits for s in starts)
+        starts = (
+            random_start(sample, grouping(sample, 6), 6, np.random.default_rng(k)) for k in range(5)
+        )
+        return sum(finish(clg.clg(sample, s, clg.Options(20, rate=rate))).trace[-1] for s in starts)
 
     assert bits_after_20_steps(None) < bits_after_20_steps(clg.RATE) < bits_after_20_steps(1.0)
 
@@ -162,5 +168,6 @@ def test_momentum_and_the_paper_s_rate_each_converge_faster():
 @given(seeds, st.integers(3, 9))
 def test_splitting_states_nearly_keeps_the_process(seed, dim):
     model = stationary(random_mealy(seed))
-    operators, start, *_ = clg.split(estimate_of(model), dim, np.random.default_rng(seed))
+    whole = grouped(estimate_of(model), np.arange(3))
+    operators, start, *_ = split(whole, dim, np.random.default_rng(seed)).expanded()
     assert oracles.excess_bits(so.OOM(operators, start), model, 2_000) < 0.05

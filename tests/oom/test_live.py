@@ -196,8 +196,8 @@ def test_memory_stays_within_the_bound(method, dim, max_bytes):
 
 def test_forgotten_codes_are_never_members_again():
     reestimator = in_mid_job("auto")
-    reestimator.forget_codes(3)
-    symbols = np.where(np.arange(len(STREAM)) < reestimator.due - 256, STREAM, STREAM % 3)
+    reestimator.forget_codes(np.arange(5) >= 3)
+    symbols = np.where(STREAM < 3, STREAM, ukkonen.GAP)
     for _ in drive(reestimator, symbols):
         assert reestimator.bank.members[1 : reestimator.bank.head["n_classes"][0]].max() < 3
 

@@ -8,4 +8,10 @@ _OTHER = ("streamoom", "other")
 def upgraded_oom(state: dict[str, Any]) -> dict[str, Any]:
     """In format 1, one fixed symbol stood for all that the alphabet lacked."""
     other = _OTHER if _OTHER in state["alphabet"] else None
-    return {**state, "other": other, "training_bits": state["history"]}
+    return {
+        **state,
+        "n_inputs": 1,
+        "input_alphabet": None,
+        "other": other,
+        "training_bits": state["history"],
+    }

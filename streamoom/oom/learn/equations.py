@@ -3,7 +3,7 @@
 import numpy as np
 
 from streamoom._native.arrays import aligned_zeros
-from streamoom._native.jit import Codes, Floats, Floats32, bulk_kernel
+from streamoom._native.jit import Codes, Floats, Floats32, Integers, bulk_kernel
 from streamoom._native.simd import WIDTH, load
 from streamoom.oom.estimate import NEGLIGIBLE, Estimate, in_paper_form
 from streamoom.oom.filter import N_MARKS
@@ -32,12 +32,12 @@ class Equations:
     its transpose. Directions that C V lacks are left out: the model then has fewer dimensions.
     """
 
-    def __init__(self, sums: Floats, counts: Floats, n_classes: int) -> None:
+    def __init__(self, sums: Floats, counts: Floats, n_letters: int) -> None:
         means = sums / np.maximum(counts, NEGLIGIBLE)[:, None]
         self._basis = whitening(sums.T @ means)
         self.duals: Floats = means @ self._basis.T  # the rows of the pseudo-inverse
         self._sigma = counts @ self.duals
-        self._values = np.zeros((n_classes + N_MARKS, sums.shape[1], len(self._basis)))
+        self._values = np.zeros((n_letters, sums.shape[1], len(self._basis)))
 
     def add(
         self,
@@ -57,26 +57,42 @@ class Equations:
         self._values += block[:, :, :rank]
 
     def solve(self) -> Estimate:
-        """A model of the text with its marks, which count as two more symbols."""
+        """A model of the text with its marks, which count as further symbols."""
         return in_paper_form(self._basis @ self._values, self._sigma, self._sigma)
 
 
-def without_marks(joined: Estimate, n_starts: int, n_symbols: int) -> Estimate:
-    """The model of one sequence, for as long as it goes on. It meets conditions (i) and (ii)."""
-    n, typical = len(joined.operators) - N_MARKS, joined.typical
-    operators, after = joined.operators[:n], joined.operators @ typical
+def without_marks(joined: Estimate, counts: Integers, n_starts: int) -> Estimate:
+    """The model of one sequence's outputs given its inputs. It meets conditions (i) and (ii).
+
+    `joined` also models the marks and the inputs. `counts` is as `Sample.counts` gives it.
+    """
+    n, dim, typical = counts.size, joined.dim, joined.typical
+    after = joined.operators @ typical
+    proba = np.maximum(after.sum(1), NEGLIGIBLE)
+    shares = proba[:n].reshape(counts.shape).sum(1)
+    shares /= shares.sum() + proba[n + N_MARKS :].sum()
+    by_input = joined.operators[:n].reshape(*counts.shape, dim, dim) / shares[:, None, None, None]
+    rows = zip(by_input, counts.sum(1).tolist(), strict=True)
+    operators = np.concatenate([_conditioned(tau, typical, count) for tau, count in rows])
+    known_start = n_starts >= _FEWEST_STARTS and proba[n] > NEGLIGIBLE
+    start = after[n] / proba[n] if known_start else typical
+    return Estimate(operators, start, typical, n_inputs=len(counts))
+
+
+def _conditioned(operators: Floats, typical: Floats, n_symbols: int) -> Floats:
+    """One input's operators, given that the sequence goes on."""
+    n, after = len(operators), operators @ typical
+    if n_symbols == 0:
+        return np.broadcast_to(typical[:, None] / n, operators.shape)
     proba = np.maximum(after.sum(1), NEGLIGIBLE)
     # The risk of an end is divided out where all states share it. Where it belongs to some
     # states, as after a symbol that always ends a sequence, those go on like the typical one.
-    survival = np.clip(after[:n] @ operators.sum((0, 1)) / proba[:n], _LEAST_SURVIVAL, 1)
-    operators = operators * (proba[:n] @ survival / (proba[:n] @ survival**2))
-    shortfall = 1 - operators.sum((0, 1))
-    operators += after[:n, :, None] / after[:n].sum() * shortfall
-    # Half a count for each class, or one that never came would have no floor.
+    survival = np.clip(after @ operators.sum((0, 1)) / proba, _LEAST_SURVIVAL, 1)
+    operators = operators * (proba @ survival / (proba @ survival**2))
+    operators += after[:, :, None] / after.sum() * (1 - operators.sum((0, 1)))
+    # Half a count for each output, or one that never came would have no floor.
     unseen = 0.5 / (n_symbols + 0.5 * n)
-    operators = (1 - n * unseen) * operators + unseen * typical[:, None]
-    known_start = n_starts >= _FEWEST_STARTS and proba[n] > NEGLIGIBLE
-    return Estimate(operators, after[n] / proba[n] if known_start else typical, typical)
+    return np.asarray((1 - n * unseen) * operators + unseen * typical[:, None])
 
 
 @bulk_kernel

@@ -6,6 +6,7 @@ from streamoom._native.jit import Codes, Floats, Floats32, bulk_kernel
 from streamoom.oom import costs
 from streamoom.oom.estimate import Estimate
 from streamoom.oom.learn.equations import Equations, whitening, without_marks
+from streamoom.oom.learn.policy import Weights, importance_weights
 from streamoom.oom.learn.tables import Tables
 from streamoom.oom.learn.words import NO_WORD, WordTree
 from streamoom.oom.products import padded_rows
@@ -23,7 +24,7 @@ def from_tables(sample: Sample, tables: Tables, characterizer: Floats) -> Work[E
     # In this basis the strengths of C V's directions are correlations, whatever C's scales were.
     gram = characterizer.T * tables.pairs.sum(0) @ characterizer
     characterizer = characterizer @ whitening(gram, _FLOAT32_PRECISION).T
-    equations = Equations(tables.pairs @ characterizer, tables.pairs.sum(1), sample.n_classes)
+    equations = Equations(tables.pairs @ characterizer, tables.pairs.sum(1), sample.n_letters)
     columns, duals = padded_rows(characterizer), padded_rows(equations.duals)
     dim = characterizer.shape[1]
     for block in sample.blocks(len(tables.counts), sample.symbol_cost(dim)):
@@ -42,7 +43,8 @@ def reverse_states(estimate: Estimate, words: Codes) -> Floats:
     n, (n_words, length) = len(estimate.operators), words.shape
     text = np.full((n_words + 1, length + 1), n + 1, np.int32)
     text[:-1, 1:] = words[:, ::-1]
-    blocks = filtered(estimate.reversed(), sample_of(np.append(text, text[0, 0]), n))
+    sample = sample_of(np.append(text, text[0, 0]), n, n_inputs=estimate.n_inputs)
+    blocks = filtered(estimate.reversed(), sample)
     states = np.concatenate([states[:, : estimate.dim].copy() for _, _, states in blocks])
     return states[length + 1 :: length + 1].astype(np.float64)
 
@@ -64,21 +66,24 @@ def suffix_tree(
 ) -> Work[Fit]:
     """Suffix-tree ES. The first iteration tries each of the depths, and the rest keep the best."""
     iterates, estimate = _Iterates(sample), usable(first, sample)
-    bits, sums = yield from collect(sample, word_tree, estimate)
+    weights = importance_weights(sample)
+    bits, sums = yield from collect(sample, word_tree, estimate, weights)
     iterates.add(estimate, bits)
     for _ in range(iterations):
         trials = []
         for depth in depths:
-            joined = yield from sharpened(sample, word_tree, estimate, sums, depth)
+            joined = yield from sharpened(sample, word_tree, estimate, sums, depth, weights)
             trial = usable(joined, sample)
-            trials.append((*(yield from collect(sample, word_tree, trial)), trial, depth))
+            trials.append((*(yield from collect(sample, word_tree, trial, weights)), trial, depth))
         bits, sums, estimate, depth = min(trials, key=lambda trial: trial[0])
         depths = (depth,)
         iterates.add(estimate, bits)
     return iterates.best()
 
 
-def collect(sample: Sample, word_tree: WordTree, estimate: Estimate) -> Work[tuple[float, Floats]]:
+def collect(
+    sample: Sample, word_tree: WordTree, estimate: Estimate, weights: Weights | None = None
+) -> Work[tuple[float, Floats]]:
     """The bits a symbol, and for each word the sum of the states just before it occurs.
 
     A last column counts the occurrences.
@@ -86,7 +91,12 @@ def collect(sample: Sample, word_tree: WordTree, estimate: Estimate) -> Work[tup
     bits, sums = 0.0, np.zeros((len(word_tree.parents), estimate.dim + 1))
     for block, proba, states in filtered(estimate, sample):
         bits += total_bits(proba)
-        _add_states(sums, word_tree.at[block], states)
+        _add_states(
+            sums,
+            word_tree.at[block],
+            states,
+            weights.future[block] if weights else np.ones_like(proba),
+        )
         yield costs.collecting_states(sample, estimate.dim, len(proba))
     _sum_upwards(sums, word_tree.parents)
     sums[NO_WORD] = 0
@@ -95,7 +105,12 @@ def collect(sample: Sample, word_tree: WordTree, estimate: Estimate) -> Work[tup
 
 
 def sharpened(
-    sample: Sample, word_tree: WordTree, estimate: Estimate, sums: Floats, depth: int
+    sample: Sample,
+    word_tree: WordTree,
+    estimate: Estimate,
+    sums: Floats,
+    depth: int,
+    weights: Weights | None = None,
 ) -> Work[Estimate]:
     """One step of suffix-tree ES, in the mirror image of the paper's.
 
@@ -103,15 +118,16 @@ def sharpened(
     characterizer, the equations give the reverse model, and that is reversed.
     """
     used = int(np.searchsorted(word_tree.depths, depth, "right"))
-    equations = Equations(sums[:used, :-1], sums[:used, -1], sample.n_classes)
+    equations = Equations(sums[:used, :-1], sums[:used, -1], sample.n_letters)
     duals = np.zeros((len(sums), equations.duals.shape[1]))
     duals[:used] = equations.duals
     _sum_downwards(duals, word_tree.parents)
     rows = padded_rows(duals)
     yield costs.solving_from_tree(sample, estimate.dim, sums.size)
     for block, proba, states in filtered(estimate, sample):
-        places, ones = np.arange(len(proba), dtype=np.int32), np.ones_like(proba)
-        equations.add(sample.text[block], states, places, rows, word_tree.at[1:][block], ones)
+        places = np.arange(len(proba), dtype=np.int32)
+        steps = weights.step[block] if weights else np.ones_like(proba)
+        equations.add(sample.text[block], states, places, rows, word_tree.at[1:][block], steps)
         yield costs.filtering_and_adding(sample, estimate.dim, len(proba))
     return equations.solve().reversed()
 
@@ -120,7 +136,7 @@ def usable(estimate: Estimate, sample: Sample) -> Estimate:
     """The estimate without its marks, if it has them, and with the usual floor."""
     if len(estimate.operators) > sample.n_classes:
         n_starts = int(np.count_nonzero(sample.text == sample.n_classes))
-        estimate = without_marks(estimate, n_starts, sample.n_symbols)
+        estimate = without_marks(estimate, sample.counts(), n_starts)
     return estimate._replace(floor=USUAL_FLOOR)
 
 
@@ -154,13 +170,13 @@ class _Iterates:
 
 
 @bulk_kernel
-def _add_states(sums: Floats, at: Codes, states: Floats32) -> None:
+def _add_states(sums: Floats, at: Codes, states: Floats32, weights: Floats32) -> None:
     dim = sums.shape[1] - 1
-    for t in range(len(at)):
+    for t in range(len(weights)):
         word = np.uint64(at[t])
         for i in range(dim):
-            sums[word, i] += states[t, i]
-        sums[word, dim] += 1
+            sums[word, i] += states[t, i] * weights[t]
+        sums[word, dim] += weights[t]
 
 
 @bulk_kernel

@@ -2,6 +2,9 @@
 
 Arrays are indexed [symbol, from, to], the transpose of the paper's matrices, and padded with
 zeros. Each mark has an operator too, which leads from any state to the one that it stands for.
+
+Several classes can share one operator, a group's. Each then has a row of `emission`: its share of
+the group in the state that the step leads to. Without groups, `emission` is empty.
 """
 
 import math
@@ -23,7 +26,6 @@ from streamoom._native.simd import (
     total,
 )
 from streamoom.oom.estimate import NEGLIGIBLE
-from streamoom.oom.filter import N_MARKS
 from streamoom.oom.products import add_outer, product
 
 _SMALLEST_PRODUCT = 1e-200  # of probabilities, before its logarithm is taken
@@ -31,8 +33,15 @@ _START_PRIOR = 3.0  # pseudo-counts that draw the starting state towards the typ
 
 
 @bulk_kernel
-def forward(text: Codes, tau: Floats32, states: Floats32, proba: Floats32) -> float:
-    """Equation 4. Returns the bits.
+def forward(
+    text: Codes,
+    letters: Codes,
+    tau: Floats32,
+    emission: Floats32,
+    states: Floats32,
+    proba: Floats32,
+) -> float:
+    """Equation 4, on a text of groups and the letters that it stands for. Returns the bits.
 
     Row t of `states` is left to sum to `proba[t]`, the probability of the symbol before it.
     Dividing one step late lets the sum and the next product run side by side.
@@ -46,8 +55,11 @@ def forward(text: Codes, tau: Floats32, states: Floats32, proba: Floats32) -> fl
         scale, sums = np.float32(1) / total(sums), splat(0)
         for k in range(0, width, WIDTH):
             moved = product(tau, text[t] * columns * width + k, width, columns, states, t * width)
-            store(states, (t + 1) * width + k, moved * scale)
-            sums += moved * scale
+            moved *= (
+                load(emission, letters[t] * width + k) * scale if len(emission) else splat(scale)
+            )
+            store(states, (t + 1) * width + k, moved)
+            sums += moved
         proba[t + 1] = total(sums)
         likelihood *= total(sums)
         if likelihood < _SMALLEST_PRODUCT:
@@ -57,9 +69,20 @@ def forward(text: Codes, tau: Floats32, states: Floats32, proba: Floats32) -> fl
 
 @bulk_kernel
 def backward(
-    text: Codes, tau: Floats32, states: Floats32, proba: Floats32, sigmas: Floats32, y: Floats32
+    text: Codes,
+    letters: Codes,
+    tau: Floats32,
+    emission: Floats32,
+    states: Floats32,
+    proba: Floats32,
+    sigmas: Floats32,
+    y: Floats32,
+    emitted: Floats32,
 ) -> None:
-    """Equation 11, given the transposed operators. `sigmas` has room for two rows."""
+    """Equation 11, given the transposed operators. `sigmas` has room for two rows.
+
+    Also adds to `emitted` how often each letter is expected to lead to each state.
+    """
     _, columns, width = tau.shape
     for k in range(0, y.size, WIDTH):
         store(y, k, splat(0))
@@ -68,6 +91,11 @@ def backward(
     for t in range(len(text) - 1, -1, -1):
         operator, now, then = text[t] * columns * width, (t & 1) * width, (~t & 1) * width
         scale = np.float32(1) / proba[t + 1]
+        for k in range(0, width if len(emission) else 0, WIDTH):
+            at, sigma = letters[t] * width + k, load(sigmas, then + k)
+            store(sigmas, then + k, sigma * load(emission, at))
+            arrived = load(states, (t + 1) * width + k) * scale
+            store(emitted, at, fma(arrived, sigma, load(emitted, at)))
         for k in range(0, width, WIDTH):
             store(sigmas, now + k, product(tau, operator + k, width, columns, sigmas, then) * scale)
             sigma = load(sigmas, then + k) * (scale / proba[t])
@@ -82,22 +110,12 @@ def _sum(array: Floats32, at: int, stride: int, count: int) -> Lanes:
     return sums
 
 
-@bulk_kernel
-def tie(counts: Floats32, dim: int, pseudo_counts: Floats32, rows: Floats32) -> None:
-    """Replace the counts by the best product of a transition and an emission, prior included."""
-    n, columns, width = counts.shape
-    n, size = n - N_MARKS, columns * width
-    for k in range(0, width, WIDTH):
-        arrivals, prior = splat(0), 0.0
-        for a in range(n):
-            emitted = _sum(counts, a * size + k, width, dim) + pseudo_counts[a] * dim
-            store(rows, a * WIDTH, emitted)
-            arrivals += emitted
-            prior += pseudo_counts[a]
-        for j in range(dim):
-            moves = (_sum(counts, j * width + k, size, n) + prior) * first(dim - k) / arrivals
-            for a in range(n):
-                store(counts, a * size + j * width + k, moves * load(rows, a * WIDTH))
+@inline
+def _stepped(target: Lanes, anchor: Floats32, at: int, rate: float) -> Lanes:
+    """Go beyond the target on a logarithmic scale, away from the anchor, which moves to it."""
+    gain = log2(target / maximum(load(anchor, at), NEGLIGIBLE)) * (rate - 1)
+    store(anchor, at, target)
+    return target * exp2(gain)
 
 
 @bulk_kernel
@@ -111,42 +129,74 @@ def update(
 ) -> None:
     """Equation 12. `counts` is tau times y, so with the prior it gives the target for rate 1.
 
-    The step goes beyond that target, away from `anchor`, which then becomes the target. The paper's
-    anchor is `tau` itself. A separate array gives momentum.
+    The step goes beyond that target, away from `anchor`. The paper's anchor is `tau` itself, and a
+    separate array gives momentum. `pseudo_counts` has a row for each input, whose operators are
+    normalised by themselves.
     """
-    n, columns, width = tau.shape
-    n, size = n - N_MARKS, columns * width
+    (n_inputs, n_outputs), n = pseudo_counts.shape, pseudo_counts.size
+    _, columns, width = tau.shape
+    size = columns * width
     for j in range(dim):
-        visits = stepped = splat(0)
-        for a in range(n):
-            for k in range(0, width, WIDTH):
-                visits += fma(
-                    first(dim - k), pseudo_counts[a], load(counts, a * size + j * width + k)
-                )
-        scale = np.float32(1) / total(visits)
-        for a in range(n):
-            for k in range(0, width, WIDTH):
-                at = a * size + j * width + k
-                target = maximum((load(counts, at) + pseudo_counts[a]) * scale, NEGLIGIBLE)
-                gain = log2(target / maximum(load(anchor, at), NEGLIGIBLE)) * (rate - 1)
-                store(anchor, at, target)
-                store(tau, at, target * exp2(gain) * first(dim - k))
-                stepped += load(tau, at)
-        eta = np.float32(1) / total(stepped)
-        for a in range(n):
-            for k in range(0, width, WIDTH):
-                at = a * size + j * width + k
-                store(tau, at, maximum(load(tau, at) * eta, NEGLIGIBLE) * first(dim - k))
-        tau[n + 1, 0, j] = total(visits)
-    _update_marks(tau, counts, dim)
+        tau[n + 1, 0, j] = 0
+        for given in range(n_inputs):
+            row = given * n_outputs * size + j * width
+            visits = stepped = splat(0)
+            for a in range(n_outputs):
+                for k in range(0, width, WIDTH):
+                    found = load(counts, row + a * size + k)
+                    visits += fma(first(dim - k), pseudo_counts[given, a], found)
+            scale = np.float32(1) / total(visits)
+            for a in range(n_outputs):
+                for k in range(0, width, WIDTH):
+                    at = row + a * size + k
+                    target = (load(counts, at) + pseudo_counts[given, a]) * scale
+                    entry = _stepped(maximum(target, NEGLIGIBLE), anchor, at, rate) * first(dim - k)
+                    store(tau, at, entry)
+                    stepped += entry
+            eta = np.float32(1) / total(stepped)
+            for a in range(n_outputs):
+                for k in range(0, width, WIDTH):
+                    at = row + a * size + k
+                    store(tau, at, maximum(load(tau, at) * eta, NEGLIGIBLE) * first(dim - k))
+            tau[n + 1, 0, j] += total(visits)
+    _update_marks(tau, counts, n, dim)
+
+
+@bulk_kernel
+def update_emission(
+    emission: Floats32,
+    anchor: Floats32,
+    emitted: Floats32,
+    groups: Codes,
+    pseudo_counts: Floats32,
+    sums: Floats32,
+    rate: float,
+) -> None:
+    """The same step for each class's share of its group. `sums` has two rows for each group."""
+    width = emission.shape[1]
+    for k in range(0, sums.size, WIDTH):
+        store(sums, k, splat(0))
+    for k in range(0, width, WIDTH):
+        for a in range(len(groups)):
+            at = 2 * groups[a] * width + k
+            store(sums, at, load(sums, at) + (load(emitted, a * width + k) + pseudo_counts[a]))
+        for a in range(len(groups)):
+            at = 2 * groups[a] * width + k
+            target = (load(emitted, a * width + k) + pseudo_counts[a]) / load(sums, at)
+            entry = _stepped(maximum(target, NEGLIGIBLE), anchor, a * width + k, rate)
+            store(emission, a * width + k, entry)
+            store(sums, at + width, load(sums, at + width) + entry)
+        for a in range(len(groups)):
+            entry = load(emission, a * width + k) / load(sums, (2 * groups[a] + 1) * width + k)
+            store(emission, a * width + k, maximum(entry, NEGLIGIBLE))
 
 
 @inline
-def _update_marks(tau: Floats32, counts: Floats32, dim: int) -> None:
-    """The first row of the last mark holds the visits to each state."""
-    n, columns, width = tau.shape
+def _update_marks(tau: Floats32, counts: Floats32, n: int, dim: int) -> None:
+    """Set the starting and the typical state. The gap's first row holds each state's visits."""
+    _, columns, width = tau.shape
     size = columns * width
-    start_mark, gap_mark = (n - N_MARKS) * size, (n - 1) * size
+    start_mark, gap_mark = n * size, (n + 1) * size
     n_visits = total(_sum(tau, gap_mark, WIDTH, width // WIDTH))
     n_starts = total(_sum(counts, start_mark, WIDTH, size // WIDTH)) + _START_PRIOR
     for k in range(0, width, WIDTH):

@@ -7,7 +7,7 @@ import numpy as np
 
 from streamoom._native.jit import Codes, Floats, Floats32, Integers
 from streamoom.oom import costs
-from streamoom.oom.filter import N_MARKS
+from streamoom.oom.learn.policy import controls_of, importance_weights
 from streamoom.oom.sample import Sample, Work
 
 MAX_WORDS = 512  # rarer words are counted together, as one more event
@@ -26,25 +26,32 @@ class Tables(NamedTuple):
     symbols: Codes
     futures: Codes
     counts: Floats32
+    # Where a policy chose the controls: a number for each word's first ones.
+    controls: Integers | None = None
 
 
-def longest_word(n_classes: int) -> int:
+def longest_word(n_letters: int) -> int:
     """The greatest length of words whose numbers fit in an int64."""
-    return min(MAX_WORD_LENGTH, int(62 / math.log2(n_classes + N_MARKS)))
+    return min(MAX_WORD_LENGTH, int(62 / math.log2(n_letters)))
 
 
 def word_length(sample: Sample, dim: int) -> int:
     """A length of word that tells the states apart, and more while pairs of words still recur."""
-    shares = np.bincount(sample.text) / len(sample.text)
-    entropy = max(1e-3, -float(shares @ np.log(np.maximum(shares, 1e-300))))
-    needed = math.ceil(math.log(2 * dim) / entropy)
-    affordable = int(min(math.log(len(sample.text)) / 2, math.log(MAX_WORDS / 4)) / entropy)
-    return max(1, min(max(needed, affordable), longest_word(sample.n_classes)))
+    entropy = _entropy(np.bincount(sample.text))
+    # Inputs make words more numerous, and do not tell states apart.
+    needed = math.ceil(math.log(2 * dim) / max(1e-3, entropy - _entropy(sample.counts().sum(1))))
+    affordable = min(math.log(len(sample.text)) / 2, math.log(MAX_WORDS / 4)) / max(1e-3, entropy)
+    return max(1, min(max(needed, int(affordable)), longest_word(sample.n_letters)))
+
+
+def _entropy(counts: Integers) -> float:
+    shares = counts / max(1, counts.sum())
+    return -float(shares @ np.log(np.maximum(shares, 1e-300)))
 
 
 def count_tables(sample: Sample, length: int) -> Work[Tables]:
     """Count the words of that length around each symbol. The text must hold more than two."""
-    text, base = sample.text, sample.n_classes + N_MARKS
+    text, base = sample.text, sample.n_letters
     numbers = np.zeros(len(text) - length + 1, np.int64)
     for k in range(length):
         numbers *= base
@@ -59,21 +66,42 @@ def count_tables(sample: Sample, length: int) -> Work[Tables]:
         index[block] = _places(frequent, numbers[block])
         yield costs.WORD_LOOKUP * len(numbers[block])
     past, now, future = index[: -length - 1], index[length:-1], index[length + 1 :]
-    pairs = np.bincount(past * size + now, minlength=size * size).reshape(size, size)
-    triples, counts = np.unique(
-        (text[length:-length] * size + past) * size + future, return_counts=True
-    )
+    numbers = (text[length:-length] * np.int64(size) + past) * size + future
+    if weights := importance_weights(sample):
+        pairs = np.bincount(past * size + now, weights.future[length : -length - 1], size * size)
+        triples, places = np.unique(numbers, return_inverse=True)
+        counts = np.bincount(places, weights.step[length:-length])
+    else:
+        pairs = np.bincount(past * size + now, minlength=size * size)
+        triples, counts = np.unique(numbers, return_counts=True)
     symbols, pasts, futures = np.array(np.unravel_index(triples, (base, size, size)), np.int32)
     words = frequent[:, None] // base ** np.arange(length)[::-1] % base
     yield costs.counting_words(sample, size)
     return Tables(
         words.astype(np.int32),
-        pairs.astype(float),
+        pairs.reshape(size, size).astype(float),
         pasts,
         symbols,
         futures,
         counts.astype(np.float32),
+        _numbered(controls_of(words[:, : weights.order], sample)) if weights else None,
     )
+
+
+def _numbered(rows: Integers) -> Integers:
+    """The same number for equal rows, and a last one for all other words."""
+    numbers = np.unique(rows, axis=0, return_inverse=True)[1].ravel()
+    return np.append(numbers, numbers.max() + 1)
+
+
+def _without_controls(pairs: Floats, controls: Integers) -> Floats:
+    """The table without what the past tells of the coming controls.
+
+    Weights cannot remove that where a pattern is rigid, as when gaps have one length.
+    """
+    members, futures = np.eye(controls.max() + 1)[controls], pairs.sum(0)
+    foretold = (pairs @ members / np.maximum(futures @ members, 1e-300)) @ members.T
+    return np.asarray(pairs - (foretold - pairs.sum(1)[:, None] / futures.sum()) * futures)
 
 
 def _places(ordered: Integers, numbers: Integers) -> Integers:
@@ -89,7 +117,8 @@ def spectral_characterizer(tables: Tables, dim: int) -> Work[tuple[Floats, int]]
     """
     pairs = tables.pairs
     past_roots, future_roots = (np.sqrt(np.maximum(pairs.sum(k), 1e-300)) for k in (1, 0))
-    scaled = pairs / past_roots[:, None] / future_roots
+    telling = pairs if tables.controls is None else _without_controls(pairs, tables.controls)
+    scaled = telling / past_roots[:, None] / future_roots
     # Randomised subspace iteration, from a fixed start: a full SVD would take ten times as long.
     size = min(len(pairs), dim + _SPARE_DIRECTIONS)
     pasts = np.random.default_rng(0).standard_normal((len(pairs), size))

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamoom._native.jit import Codes, Floats, Floats32, Records, inline, record, subroutine
+from streamoom._native.jit import Codes, Floats, Floats32, Records, inline, record, subroutine, wide
 from streamoom._native.simd import WIDTH, exact_total, fma, load, splat, store
 from streamoom.oom.estimate import Estimate
 from streamoom.oom.filter import fresh_state, move, pack, weigh
@@ -75,7 +75,7 @@ def restart(bank: Bank, state: Floats32) -> None:
 def advance(bank: Bank, state: Floats32, cls: int) -> None:
     """Filter one symbol, and learn nothing."""
     for k in range(len(bank.layouts)):
-        move(bank.layouts[k], bank.values, state, cls)
+        move(bank.layouts[k], bank.values, state, cls, wide(0))
 
 
 @inline
@@ -86,7 +86,7 @@ def predict(bank: Bank, state: Floats32, out: Floats) -> None:
         out[REST] = 1.0
         return
     for k in range(len(layouts)):
-        weigh(layouts[k], values, state)
+        weigh(layouts[k], values, state, wide(0))
     mixed, mass = layouts[0].mixed, 0.0
     for at in range(0, layouts[0].span, WIDTH):
         proba = splat(0)

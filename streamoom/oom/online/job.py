@@ -16,6 +16,7 @@ from streamoom._native.jit import Codes
 from streamoom._storage.fields import Saved
 from streamoom.oom.estimate import Estimate
 from streamoom.oom.learn import clg, es
+from streamoom.oom.learn.mealy import Mealy, grouped, grouping, random_start, split
 from streamoom.oom.learn.tables import Tables, count_tables, spectral_characterizer, word_length
 from streamoom.oom.learn.words import WordTree
 from streamoom.oom.online.limits import Limits
@@ -170,6 +171,9 @@ class Job:
         unseen = self.sample.tail(self._n_unseen)
         return (yield from codelength(estimate, unseen)) * unseen.n_symbols
 
+    def _groups(self, family: str) -> Codes:
+        return grouping(self.sample, 0 if family == HMM else self.sample.n_outputs)
+
     def _within_limits(self, dim: int) -> int:
         return min(max(dim, self._min_dim), self.max_dim)
 
@@ -179,32 +183,32 @@ class Job:
         """A new estimate, unless it loses to the family's candidate on unseen symbols."""
         sample, first = self.sample, self._clg_start(family, candidates, fits)
         if family not in fits:  # the family is new, or far behind
-            return (yield from _by_clg(sample, family, first, _SEARCHING))
+            return (yield from _by_clg(sample, first, _SEARCHING))
         seen = sample.head(len(sample.text) - self._n_unseen)
-        rival = (yield from _by_clg(seen, family, first, _SEARCHING)).estimate
+        rival = (yield from _by_clg(seen, first, _SEARCHING)).estimate
         bits = yield from self._on_unseen(rival)
         added = max(rival.dim - fits[family].estimate.dim, 0)
         if bits > self._unseen_bits[family] - _LEAST_GAIN * (1 + added):
             return None
         self._unseen_bits[family] = bits
-        return (yield from _by_clg(sample, family, rival, _REFINING))
+        return (yield from self._refined(family, rival))
 
     def _clg_start(
         self, family: str, candidates: dict[str, Candidate], fits: dict[str, Fit]
-    ) -> Estimate:
-        sample, rng = self.sample, self._rng
+    ) -> Mealy:
+        sample, rng, groups = self.sample, self._rng, self._groups(family)
         if family not in candidates:
-            return clg.random_start(sample, self._within_limits(_FIRST_DIM), rng)
+            return random_start(sample, groups, self._within_limits(_FIRST_DIM), rng)
         # An HMM far behind takes over the states of a Mealy leader, and needs more of them.
         borrows = family == HMM and HMM not in fits and MEALY in fits
         source = MEALY if borrows else family
         current = (fits.get(source) or candidates[source]).estimate
         dim = self._within_limits(padded(math.ceil(_DIM_GROWTH * current.dim), UNROLLED))
         if borrows or (family in fits and dim > current.dim and rng.random() < 0.5):
-            return clg.split(current, dim, rng)
+            return grouped(split(grouped(current, self._groups(MEALY)), dim, rng).core, groups)
         if current.dim > _FIRST_DIM and (family not in fits or rng.random() < _NO_LARGER):
             dim = self._within_limits(current.dim - UNROLLED * int(rng.integers(2)))
-        return clg.random_start(sample, dim, rng)
+        return random_start(sample, groups, dim, rng)
 
     def _spectral_rival(self, holder: Fit | None, candidate: Candidate | None) -> Work[Fit | None]:
         """A new estimate by ES, in the dimension that the tables show or in a higher one."""
@@ -226,7 +230,7 @@ class Job:
     def _refined(self, family: str, estimate: Estimate) -> Work[Fit]:
         if family == ES:
             return self._by_es(estimate)
-        return _by_clg(self.sample, family, estimate, _REFINING)
+        return _by_clg(self.sample, grouped(estimate, self._groups(family)), _REFINING)
 
     def _by_es(self, first: Estimate) -> Work[Fit]:
         sample, word_tree = self._es_sample, self.request.word_tree
@@ -244,15 +248,16 @@ class Job:
         return self._tables
 
 
-def _by_clg(sample: Sample, family: str, first: Estimate, options: clg.Options) -> Work[Fit]:
+def _by_clg(sample: Sample, first: Mealy, options: clg.Options) -> Work[Fit]:
     settled = options.settled_bits * (1 + sample.n_symbols / _SHORT_WINDOW)
-    return clg.clg(sample, first, options._replace(settled_bits=settled, tied=family == HMM))
+    return (yield from clg.clg(sample, first, options._replace(settled_bits=settled))).fit()
 
 
 def _expected_bits(fit: Fit, sample: Sample) -> float:
     """The bits that an estimate by ES would take on as many new symbols, by Akaike's criterion."""
     # Only the operators of the symbols that are likely in a state can fit noise there.
-    likely = 2 ** min(fit.bits, math.log2(sample.n_classes))
+    likely = 2 ** min(fit.bits, math.log2(sample.n_outputs))
     return float(
-        fit.bits * sample.n_symbols + max(likely - 1, 1) * fit.estimate.dim**2 / math.log(2)
+        fit.bits * sample.n_symbols
+        + sample.n_inputs * max(likely - 1, 1) * fit.estimate.dim**2 / math.log(2)
     )

@@ -86,7 +86,7 @@ class Reestimator:
         while other in named:
             other += _OTHER[-1:]
         operators = np.roll(self._champion.operators, -1, axis=0)
-        return model_of(self._champion._replace(operators=operators), [*named, other], other)
+        return model_of(self._champion._replace(operators=operators), [*named, other], None, other)
 
     def work(self, tree: Tree, clock: int, appended: int, shortfall: float) -> None:
         """Do one slice. `shortfall` is the bits a symbol by which the OOM trails its best peer."""
