@@ -94,6 +94,11 @@ def test_each_layout_of_the_data_gives_the_same_model():
         assert np.array_equal(so.fit_oom(column, 3, lengths=lengths).operators, wanted.operators)
 
 
+@pytest.mark.parametrize("cycle", ["ab", "abcab", "abcdefgh"])
+def test_the_default_finds_a_cycle_in_short_data(cycle):
+    assert so.fit_oom(cycle * 10).score_sequence(cycle * 50).mean() < 0.1
+
+
 def test_noise_gets_one_dimension():
     assert so.fit_oom(np.random.default_rng(0).integers(4, size=20_000)).dim == 1
 

@@ -21,7 +21,7 @@ MAX_CHOSEN_DIM = 64
 _CHOICE_LENGTH = 1 << 18  # the last so many symbols choose the dimension and the method
 _PARTS = 5  # one of which is held out at a time
 _ENOUGH_HELD_OUT = 3_000  # symbols: a shorter text has more of its parts held out in turn
-_SHORTEST_FOR_ES = 5_000  # symbols: ES overfits fewer
+_SHORT, _PROMISING_SHARE = 5_000, 0.9  # on fewer symbols, ES must need under that share of the bits
 _MOST_OUTPUTS_FOR_ES = 256  # its time for each symbol grows with their number
 _LARGE_ALPHABET = 64  # outputs, beyond which only frequent ones get operators of their own
 _FREQUENT = 40  # occurrences under each input
@@ -43,7 +43,7 @@ class _Ladder(NamedTuple):
 
 
 # The fits of ES jitter, so it needs stronger evidence.
-_ES = _Ladder((*range(1, 7), 8, 10, 12, 15, 18, 22, 26, 31, 37, 44, 52, 64), 3, 2.0)
+_ES = _Ladder((*range(1, 7), 8, 10, 12, 15, 18, 22, 26, 31, 37, 44, 52, 64), 3, 2.5)
 _NARROW = _Ladder((1, 2, 3, 5, 8, 12, 16), 3, iterations=30, races=True)
 _WIDE = _Ladder((24, 32, 48, 64), 1, iterations=25)  # each step costs several times as much
 _QUICK = _Ladder((1, 4, 8, 16), 2, iterations=18)  # for a large alphabet
@@ -52,6 +52,11 @@ _QUICK = _Ladder((1, 4, 8, 16), 2, iterations=18)  # for a large alphabet
 class _Fold(NamedTuple):
     training: Sample
     held_out: Sample
+
+    def bits(self, proba: Floats32) -> Floats32:
+        """The bits of each held-out letter. Those that training lacked say nothing of a model."""
+        counts = np.bincount(self.training.text, minlength=self.held_out.n_letters)
+        return np.asarray(-np.log2(proba) * (counts > 0)[self.held_out.text])
 
 
 class _Trial(NamedTuple):
@@ -120,25 +125,31 @@ class _Search:
         if method == "clg":
             return self._by_clg(sample, [sample.n_outputs])
         if method != "auto":
-            return self._by_es(method)
+            return self._by_es(method, self._folds)
         if _is_large(sample):
             n_own = np.count_nonzero(sample.counts().sum(0) >= _FREQUENT * sample.n_inputs)
             trials = self._climb_by_clg(sample, min(int(n_own), _LARGE_ALPHABET), _QUICK, [])
         else:
             trials = self._by_clg(sample, [0, sample.n_outputs])
-        if sample.n_symbols >= _SHORTEST_FOR_ES and sample.n_outputs <= _MOST_OUTPUTS_FOR_ES:
-            trials += self._by_es("suffix_tree")
-        return trials
+        if sample.n_outputs > _MOST_OUTPUTS_FOR_ES:
+            return trials
+        if sample.n_symbols >= _SHORT:
+            return trials + self._by_es("suffix_tree", self._folds)
+        # ES overfits a short text, and still finds cycles that CLG misses. One fold shows those.
+        (probe,) = self._by_es("suffix_tree", self._folds[:1])
+        least = min(trial.bits[: len(probe.bits)].sum() for trial in trials)
+        is_promising = probe.total < _PROMISING_SHARE * least
+        return trials + self._by_es("suffix_tree", self._folds) if is_promising else trials
 
-    def _by_es(self, method: str) -> list[_Trial]:
-        fitters = [Fitter(fold.training, self._most, self._options) for fold in self._folds]
+    def _by_es(self, method: str, folds: list[_Fold]) -> list[_Trial]:
+        fitters = [Fitter(fold.training, self._most, self._options) for fold in folds]
 
         def trial_in(dim: int, _: _Trial | None) -> _Trial:
-            proba = [
-                probabilities(fitter.fit(method, dim).estimate, fold.held_out)[0]
-                for fitter, fold in zip(fitters, self._folds, strict=True)
+            bits = [
+                fold.bits(probabilities(fitter.fit(method, dim).estimate, fold.held_out)[0])
+                for fitter, fold in zip(fitters, folds, strict=True)
             ]
-            return _Trial(method, dim, -np.log2(np.concatenate(proba)))
+            return _Trial(method, dim, np.concatenate(bits))
 
         return self._climb(trial_in, _ES, [])[-1:]
 
@@ -156,12 +167,12 @@ class _Search:
         groups = grouping(sample, n_own)
 
         def trial_in(dim: int, last: _Trial | None) -> _Trial:
-            models, proba = [], []
-            for k, (training, held_out) in enumerate(self._folds):
+            models, bits = [], []
+            for k, fold in enumerate(self._folds):
                 smaller = last.models[k] if last and last.dim > 1 else None
-                models.append(self._ascent(training, groups, dim, smaller, ladder))
-                proba.append(clg.probabilities(models[-1], held_out))
-            return _Trial("clg", dim, -np.log2(np.concatenate(proba)), tuple(models))
+                models.append(self._ascent(fold.training, groups, dim, smaller, ladder))
+                bits.append(fold.bits(clg.probabilities(models[-1], fold.held_out)))
+            return _Trial("clg", dim, np.concatenate(bits), tuple(models))
 
         return self._climb(trial_in, ladder, records)
 
