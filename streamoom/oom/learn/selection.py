@@ -22,6 +22,7 @@ _CHOICE_LENGTH = 1 << 18  # the last so many symbols choose the dimension and th
 _PARTS = 5  # one of which is held out at a time
 _ENOUGH_HELD_OUT = 3_000  # symbols: a shorter text has more of its parts held out in turn
 _SHORT, _PROMISING_SHARE = 5_000, 0.9  # on fewer symbols, ES must need under that share of the bits
+_TINY = 200  # symbols: one fold of fewer shows nothing
 _MOST_OUTPUTS_FOR_ES = 256  # its time for each symbol grows with their number
 _LARGE_ALPHABET = 64  # outputs, beyond which only frequent ones get operators of their own
 _FREQUENT = 40  # occurrences under each input
@@ -133,7 +134,7 @@ class _Search:
             trials = self._by_clg(sample, [0, sample.n_outputs])
         if sample.n_outputs > _MOST_OUTPUTS_FOR_ES:
             return trials
-        if sample.n_symbols >= _SHORT:
+        if not _TINY <= sample.n_symbols < _SHORT:
             return trials + self._by_es("suffix_tree", self._folds)
         # ES overfits a short text, and still finds cycles that CLG misses. One fold shows those.
         (probe,) = self._by_es("suffix_tree", self._folds[:1])
