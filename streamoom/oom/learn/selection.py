@@ -21,7 +21,10 @@ MAX_CHOSEN_DIM = 64
 _CHOICE_LENGTH = 1 << 18  # the last so many symbols choose the dimension and the method
 _PARTS = 5  # one of which is held out at a time
 _ENOUGH_HELD_OUT = 3_000  # symbols: a shorter text has more of its parts held out in turn
-_SHORT, _PROMISING_SHARE = 5_000, 0.9  # on fewer symbols, ES must need under that share of the bits
+_SHORT, _PROMISING_SHARE = (
+    5_000,
+    0.75,
+)  # on fewer symbols, ES must need under that share of the bits
 _TINY = 200  # symbols: one fold of fewer shows nothing
 _MOST_OUTPUTS_FOR_ES = 256  # its time for each symbol grows with their number
 _LARGE_ALPHABET = 64  # outputs, beyond which only frequent ones get operators of their own
@@ -134,13 +137,15 @@ class _Search:
             trials = self._by_clg(sample, [0, sample.n_outputs])
         if sample.n_outputs > _MOST_OUTPUTS_FOR_ES:
             return trials
-        if not _TINY <= sample.n_symbols < _SHORT:
+        if sample.n_symbols >= _SHORT:
             return trials + self._by_es("suffix_tree", self._folds)
-        # ES overfits a short text, and still finds cycles that CLG misses. One fold shows those.
-        (probe,) = self._by_es("suffix_tree", self._folds[:1])
-        least = min(trial.bits[: len(probe.bits)].sum() for trial in trials)
-        is_promising = probe.total < _PROMISING_SHARE * least
-        return trials + self._by_es("suffix_tree", self._folds) if is_promising else trials
+        # ES overfits a short text, and still finds cycles that CLG misses. One fold screens it.
+        for folds in [self._folds] if sample.n_symbols < _TINY else [self._folds[:1], self._folds]:
+            (by_es,) = self._by_es("suffix_tree", folds)
+            least = min(trial.bits[: len(by_es.bits)].sum() for trial in trials)
+            if by_es.total > _PROMISING_SHARE * least:
+                return trials
+        return [*trials, by_es]
 
     def _by_es(self, method: str, folds: list[_Fold]) -> list[_Trial]:
         fitters = [Fitter(fold.training, self._most, self._options) for fold in folds]
