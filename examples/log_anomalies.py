@@ -1,4 +1,4 @@
-"""Find three faults in a simulated service's log, with no rules and no training set.
+"""Find three faults in a simulated service's raw log, with no rules and no training set.
 
 Two of them are made of ordinary messages: only their place in the request is wrong.
 
@@ -7,45 +7,55 @@ Two of them are made of ordinary messages: only their place in the request is wr
 
 import random
 import sys
+from datetime import datetime, timedelta
 
 import streamoom as so
 
-FAULTS = {2600: "disk full", 3900: "commit", 5200: "reply 200"}  # each follows an "accept"
+# Each follows an accepted connection.
+FAULTS = {2600: "disk full on /dev/sda{n}", 3900: "commit {n}", 5200: "reply sent, {n} bytes"}
+WORK = [
+    ["cache hit for item{n}"],
+    ["cache miss for item{n}", "query took {n} ms"],
+    ["begin {n}", "write {n} rows", "commit {n}"],
+]
 
 
-def service_log(n_events: int, seed: int = 0) -> tuple[list[str], list[int]]:
-    """The messages, and the places of the faults among them."""
+def service_log(n_lines: int, seed: int = 0) -> tuple[list[str], list[int]]:
+    """The lines, and the places of the faults among them."""
     rng = random.Random(seed)
-    log: list[str] = []
+    forms: list[str] = []
     places, pending = [], dict(FAULTS)
-    while len(log) < n_events:
-        log.append("accept")
-        if pending and len(log) >= min(pending):
-            places.append(len(log))
-            log.append(pending.pop(min(pending)))
-        (work,) = rng.choices(
-            [["cache hit"], ["cache miss", "query"], ["begin", "write", "commit"]], [7, 2, 1]
+    while len(forms) < n_lines:
+        forms.append("accept from 10.0.0.{n}")
+        if pending and len(forms) >= min(pending):
+            places.append(len(forms))
+            forms.append(pending.pop(min(pending)))
+        (work,) = rng.choices(WORK, [7, 2, 1])
+        forms += ["user {name} logged in", *work, "reply sent, {n} bytes", "close"]
+    lines = []
+    for t, form in enumerate(forms):
+        name = "".join(rng.choices("aeioubdklmnrst", k=6))
+        stamp = datetime(2024, 1, 29) + timedelta(minutes=t)
+        lines.append(
+            f"[{stamp:%a %b %d %H:%M:%S %Y}] {form.format(n=rng.randrange(250), name=name)}"
         )
-        log += ["authorise", *work, "reply 200", "close"]
-    return log, places
+    return lines, places
 
 
 def main(picture: str | None = None) -> tuple[list[int], list[int]]:
     log, faults = service_log(6000)
-    detector = so.SurpriseDetector(so.Predictor(), on="message", false_alarm_rate=0.001)
-    bits, alarms, labels = [], [], {}
-    for t, message in enumerate(log):
-        x = {"message": message}
-        bits.append(detector.score_one(x))
-        alarms.append(detector.classify(bits[-1]))
-        if alarms[-1]:
-            labels[t] = f"{message!r}, not {detector.expected_one(x)!r}"
-            print(f"event {t + 1}: {bits[-1]:4.1f} bits for {labels[t]}")
-        detector.learn_one(x)
+    templates, detector = so.LogTemplates(), so.SurpriseDetector(so.Predictor())
+    scores, labels = [], {}
+    for t, line in enumerate(log):
+        templates.learn_one({"line": line})
+        x = templates.transform_one({"line": line})
+        scores.append(score := detector.detect_one(x))
+        if score.reason:
+            labels[t] = f"{score.reason}: {x['event']!r}"
+            print(f"{line}\n    {score.reason}, {score:.1f} bits: expected {score.expected!r}")
     if picture:
-        named = {t: f"stray {log[t]!r}" if t in faults else "false alarm" for t in labels}
-        axes = so.plot.surprise(bits, alarms, labels=named)
-        so.plot.save(axes, picture, title="Three faults in a service's log")
+        axes = so.plot.surprise(scores, list(map(detector.classify, scores)), labels=labels)
+        so.plot.save(axes, picture, title="Three faults in a service's raw log, and three alarms")
     return list(labels), faults
 
 

@@ -8,12 +8,14 @@ if TYPE_CHECKING:
     from streamoom._storage.archive import load as load
     from streamoom._storage.archive import save as save
     from streamoom._storage.state import LoadError as LoadError
+    from streamoom.anomaly import SessionDetector as SessionDetector
     from streamoom.anomaly import SurpriseDetector as SurpriseDetector
     from streamoom.classifier import SNMLClassifier as SNMLClassifier
     from streamoom.context.nml import nml_codelength as nml_codelength
     from streamoom.context.nml import regret as regret
     from streamoom.context.suffix_tree import SuffixTree as SuffixTree
     from streamoom.features import History as History
+    from streamoom.logs.templates import LogTemplates as LogTemplates
     from streamoom.oom.learn.fit import fit_oom as fit_oom
     from streamoom.oom.model import OOM as OOM
     from streamoom.predictors.models import MarkovPredictor as MarkovPredictor
@@ -29,6 +31,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "History": "features",
     "LoadError": "_storage.state",
+    "LogTemplates": "logs.templates",
     "MarkovPredictor": "predictors.models",
     "OOM": "oom.model",
     "OOMPredictor": "predictors.models",
@@ -36,6 +39,7 @@ _HOMES = {
     "SNLSForecaster": "snls.forecaster",
     "SNLSRegressor": "snls.regressor",
     "SNMLClassifier": "classifier",
+    "SessionDetector": "anomaly",
     "SuffixTree": "context.suffix_tree",
     "SuffixTreePredictor": "predictors.models",
     "SurpriseDetector": "anomaly",

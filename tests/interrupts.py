@@ -8,11 +8,11 @@ from itertools import count
 from streamoom._storage import archive
 
 
-def interrupted_copies(model, call):
-    """A copy of the model for each line of streamoom's code that `call(copy)` runs."""
+def interrupted_copies(model, call, modules="streamoom."):
+    """A copy of the model for each line of those modules that `call(copy)` runs."""
 
     def trace(frame, event, argument):
-        if frame.f_globals.get("__name__", "").startswith("streamoom."):
+        if frame.f_globals.get("__name__", "").startswith(modules):
             if event == "line" and next(lines) == stop:
                 signal.raise_signal(signal.SIGINT)
             return trace
@@ -37,11 +37,11 @@ def interrupted_copies(model, call):
         signal.signal(signal.SIGINT, previous)
 
 
-def check_all_or_nothing(model, call, observe):
+def check_all_or_nothing(model, call, observe, modules="streamoom."):
     """Each interrupted copy loads, and `observe` finds in it the whole call or none of it."""
     call(after := copy.deepcopy(model))
     outcomes = [observe(copy.deepcopy(model)), observe(after)]
     assert outcomes[0] != outcomes[1]
-    for twin in interrupted_copies(model, call):
+    for twin in interrupted_copies(model, call, modules):
         loaded = archive.loads(archive.dumps(twin))
         assert observe(loaded) == observe(twin) in outcomes

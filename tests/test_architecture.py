@@ -13,7 +13,7 @@ ROOT = Path(__file__).parents[1]
 LAYERS = [
     "_native _storage",
     "_core",
-    "context",
+    "context logs",
     "oom snls",
     "predictors",
     "anomaly classifier features metrics",

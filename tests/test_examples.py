@@ -13,11 +13,10 @@ def test_the_resource_helps_to_predict_the_next_activity():
     assert bits["SNMLClassifier with the resource"] < 0.9 * min(others)
 
 
-def test_every_fault_in_the_log_raises_an_alarm(tmp_path):
+def test_the_faults_in_the_log_are_its_only_alarms(tmp_path):
     alarms, faults = run("log_anomalies", tmp_path / "surprise.png")
     assert len(faults) == 3
-    assert set(faults) <= set(alarms)
-    assert len(alarms) <= 3 + 12  # twice the rate that it asks for
+    assert alarms == faults
     assert (tmp_path / "surprise.png").exists()
 
 

@@ -168,6 +168,8 @@ LASTING = {
     "history": partial(so.History, key="case", end=0, max_memory_mb=1),
     "classifier": partial(so.SNMLClassifier, max_memory_mb=1),
     "symbols": lambda: so.SurpriseDetector(so.MarkovPredictor(key="case"), false_alarm_rate=0.1),
+    "quiet": lambda: so.SurpriseDetector(so.MarkovPredictor(key="case")),
+    "quiet numbers": lambda: so.SurpriseDetector(so.SNLSForecaster(2)),
     "numbers": lambda: so.SurpriseDetector(so.SNLSForecaster(2), false_alarm_rate=0.1),
 }
 

@@ -69,12 +69,24 @@ MODELS = {
         lambda: fed(so.SNMLClassifier(), (({"t": t % 4}, y) for t, y in enumerate(STEPS))),
         lambda model: model.predict_proba_one({"t": 1}).values(),
     ),
+    "SessionDetector": (
+        lambda: fed(so.SessionDetector(), [[{"events": STEPS[:5]}]] * 60),
+        lambda model: [model.score_one({"events": STEPS[k:5]}) for k in (0, 1)],
+    ),
+    "LogTemplates": (
+        lambda: fed(so.LogTemplates(), [[{"line": "disk 1 is full, again"}]]),
+        lambda model: [len(model.template("disk is full again"))],
+    ),
     "SurpriseDetector": (
-        lambda: fed(so.SurpriseDetector(so.MarkovPredictor()), ([{"event": y}] for y in STEPS)),
+        lambda: fed(
+            so.SurpriseDetector(so.MarkovPredictor(), "event", 0.01),
+            ([{"event": y}] for y in STEPS),
+        ),
         lambda model: [model.threshold, model.score_one({"event": "fix"})],
     ),
 }
 
+FIRST_FORMAT = {"SessionDetector": 2, "LogTemplates": 2}
 
 # For each state file: its command, the input that made it, and the input that follows.
 WORDS = [word for word in STEPS if isinstance(word, str)] * 3
@@ -114,6 +126,9 @@ def summary(name, model):
 @pytest.mark.parametrize("name", MODELS)
 @pytest.mark.parametrize(("suffix", "reader"), [("model", archive), ("pickle", pickle)])
 def test_a_saved_file_gives_the_answers_that_it_gave_when_written(folder, name, suffix, reader):
+    if FIRST_FORMAT.get(name, 1) > int(folder.name):
+        assert not (folder / f"{name}.{suffix}").exists()
+        return
     model = reader.loads((folder / f"{name}.{suffix}").read_bytes())
     assert type(model) is getattr(so, name)
     expected = answers(folder)[name]

@@ -41,8 +41,13 @@ def check_symbol(symbol: Any, role: str = "a symbol") -> None:
         hash(symbol)
     except TypeError:
         raise TypeError(f"{role} must be hashable, and {brief(symbol)} is not") from None
-    if symbol is None or _differs_from_itself(symbol):
+    if is_missing(symbol):
         raise ValueError(f"{role} cannot be a missing value, such as {brief(symbol)}")
+
+
+def is_missing(value: Any) -> bool:
+    """Whether a value is None, NaN or the like."""
+    return value is None or _differs_from_itself(value)
 
 
 def _differs_from_itself(value: Any) -> bool:
@@ -96,6 +101,16 @@ def key_of(x: Mapping[Any, Any], field: Any) -> Any:
     except (KeyError, TypeError):
         raise ValueError(
             f"the key {field!r} is missing from x = {brief(x)}: did an earlier step drop it?"
+        ) from None
+
+
+def field_of(x: Mapping[Any, Any], field: Any, what: str) -> Any:
+    """The field that a model's parameter `on` names."""
+    try:
+        return x[field]
+    except KeyError:
+        raise ValueError(
+            f"x = {brief(x)} has no field {field!r}: name the {what}'s field with on=..."
         ) from None
 
 

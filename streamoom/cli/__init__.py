@@ -90,7 +90,7 @@ def predict(top: int, exact: bool, as_json: bool, plot: Path | None, **given: An
     "rate",
     type=click.FloatRange(1e-9, 0.25),
     metavar="RATE",
-    help="The share of ordinary events that may raise an alarm.  [default: 0.01]",
+    help="Flag this share of ordinary events.  [default: one alarm for each incident]",
 )
 @click.option("--alarms-only", is_flag=True, help="Write only the events that raise an alarm.")
 @options.common

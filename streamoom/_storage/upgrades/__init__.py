@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from streamoom._storage.upgrades.classifier import upgraded_classifier
+from streamoom._storage.upgrades.detector import upgraded_detector
 from streamoom._storage.upgrades.oom import upgraded_oom
 from streamoom._storage.upgrades.predictors import upgraded_predictor
 from streamoom._storage.upgrades.snls import upgraded_forecaster, upgraded_regressor
@@ -23,6 +24,7 @@ _CONVERTERS: dict[tuple[str, int], Converter] = {
     ("SNLSForecaster", 1): upgraded_forecaster,
     ("SNLSRegressor", 1): upgraded_regressor,
     ("SNMLClassifier", 1): upgraded_classifier,
+    ("SurpriseDetector", 1): upgraded_detector,
 }
 
 

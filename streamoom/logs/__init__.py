@@ -1,0 +1,1 @@
+"""Raw log lines: their templates, their time stamps and their stack traces."""
