@@ -35,3 +35,12 @@ def word_stream(length, vocabulary=3_000, seed=0):
     for t in np.flatnonzero(rng.random(length) < 0.6):
         words[t] = (31 * words[t - 1] + rng.integers(2)) % 200
     return words
+
+
+def visits(n_visits, n_items, repeats, seed=0):
+    """Sessions that end in -1, each among a dozen related items, which it may or may not repeat."""
+    rng, symbols = np.random.default_rng(seed), []
+    for shelf in (n_items // 12 * rng.random(n_visits) ** 2).astype(int):
+        picks = rng.choice(12, rng.integers(2, 9), replace=repeats)
+        symbols += [*(12 * shelf + picks).tolist(), -1]
+    return symbols

@@ -51,28 +51,33 @@ class TupleKind:
     """One type of tuple, for which functions can be compiled."""
 
     def __init__(self, example: tuple[Any, ...]) -> None:
-        self._type = numba.typeof(example)
+        self.type = numba.typeof(example)
         # The tuple's classes can have methods that kernels call, so their source counts too.
         modules = sorted(set(_modules(example)) - {"builtins"})
-        description = repr([self._type, *map(source_digest, modules)]).encode()
+        description = repr([self.type, *map(source_digest, modules)]).encode()
         cacheable = all(module.startswith("streamoom.") for module in modules)
         self._variant = hashlib.sha256(description).hexdigest()[:12] if cacheable else None
-        self.pin = specialised(_pin, (self._type, types.int64[::1]), self._variant, False)
+        self.pin = specialised(_pin, (self.type, types.int64[::1]), self._variant, False)
 
     def compile(
         self, function: Callable[..., Any], *examples: Any, bulk: bool = False
     ) -> Callable[..., Any]:
         """The entry point of a function of an address, and of arguments like these.
 
-        It checks almost no types. `bulk` lets other threads run during a call.
+        A `Pinned` stands for a further address. It checks almost no types.
+        `bulk` lets other threads run during a call.
         """
-        signature = (_AddressType(self._type), *map(numba.typeof, examples))
+        others = (
+            _AddressType(each.kind.type) if isinstance(each, Pinned) else numba.typeof(each)
+            for each in examples
+        )
+        signature = (_AddressType(self.type), *others)
         return specialised(function, signature, self._variant, bulk)
 
 
 class Pinned(Generic[Arrays]):
     def __init__(self, arrays: Arrays, kind: TupleKind) -> None:
-        self.arrays = arrays
+        self.arrays, self.kind = arrays, kind
         self._buffer = np.empty(_BUFFER_WORDS, np.int64)
         self.address: Address = kind.pin(arrays, self._buffer)
 

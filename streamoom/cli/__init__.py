@@ -66,12 +66,10 @@ def main() -> None:
     metavar="N",
     help="How many surprises and next symbols to list.",
 )
-@click.option(
-    "--exact", is_flag=True, help="Check every guess, not a sample. Several times slower."
-)
+@click.option("--exact", is_flag=True, hidden=True, expose_value=False)  # accuracy always is
 @options.common
 @options.as_json
-def predict(top: int, exact: bool, as_json: bool, plot: Path | None, **given: Any) -> int:
+def predict(top: int, as_json: bool, plot: Path | None, **given: Any) -> int:
     """Summarise a stream, with its most surprising events.
 
     FILE has one symbol a line, unless an option says otherwise. It may be gzipped, and - is
@@ -79,7 +77,7 @@ def predict(top: int, exact: bool, as_json: bool, plot: Path | None, **given: An
     """
     from streamoom.cli import predicting
 
-    return predicting.run(options.Settings(**given, plot=plot), top, exact, as_json)
+    return predicting.run(options.Settings(**given, plot=plot), top, as_json)
 
 
 @main.command()

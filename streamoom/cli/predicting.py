@@ -1,19 +1,14 @@
 """`streamoom predict`: learns a stream, and summarises it."""
 
 import json
-from collections.abc import Iterator
-from itertools import chain
 from typing import Any
 
 from streamoom.cli.options import Settings
-from streamoom.cli.reading.rows import Rows
 from streamoom.cli.reading.source import Source
 from streamoom.cli.stopping import Stop
 from streamoom.cli.store import Store
 from streamoom.cli.summary import (
-    LONGEST_SHORT_STREAM,
     BinnedBits,
-    Evaluator,
     Surprises,
     known_symbols,
 )
@@ -23,26 +18,24 @@ _SHOWN_BEFORE = {"character": 32, "word": 5}
 _DIGITS = 6
 _LEAST_FOR_TENTHS = 100
 _MOSTLY_NEW = 0.9
-_MOST_READ_AHEAD = 2**24  # characters
 
 Report = dict[str, Any]
 
 
-def run(settings: Settings, top: int, exact: bool, as_json: bool) -> int:
+def run(settings: Settings, top: int, as_json: bool) -> int:
     store = Store(settings)
     model = store.predictor()
-    n_resumed, last_key = model.n_learnt, None
+    n_resumed, last_key, n_hits = model.n_learnt, None, 0
     binned = BinnedBits()
     surprises = Surprises(top, _SHOWN_BEFORE.get(settings.unit, 0))
     with Stop() as stop, store.saving(store.resumed or model):
         reader = store.reader(stop)
         source = reader.source
-        batches, short = _sized_up(iter(reader), settings)
-        evaluator = Evaluator(model, exact, short)
-        for batch in batches:
+        for batch in reader:
             with store.lock:
-                bits = evaluator.learn(batch.values, batch.keys)
+                bits, hits = model.evaluate_sequence(batch.values, batch.keys)
                 store.learnt(batch)
+            n_hits += int(hits.sum())
             binned.extend(bits)
             surprises.extend(batch, bits)
             last_key = batch.keys[-1] if batch.keys else None
@@ -60,9 +53,9 @@ def run(settings: Settings, top: int, exact: bool, as_json: bool) -> int:
         "late": reader.n_late,
         "bits_per_symbol": round(binned.total / binned.length, _DIGITS) if binned.length else None,
         "bits_by_tenth": [round(bits, _DIGITS) for bits in binned.means(10)],
-        "accuracy": round(evaluator.accuracy, _DIGITS) if binned.length else None,
-        "accuracy_margin": round(evaluator.margin, _DIGITS) if binned.length else None,
-        "guesses_checked": evaluator.n_checked,
+        "accuracy": round(n_hits / binned.length, _DIGITS) if binned.length else None,
+        "accuracy_margin": 0.0 if binned.length else None,
+        "guesses_checked": binned.length,
         "surprises": [
             each._asdict() | {"bits": round(each.bits, _DIGITS), "before": joiner.join(each.before)}
             for each in surprises.ranked
@@ -89,19 +82,6 @@ def run(settings: Settings, top: int, exact: bool, as_json: bool) -> int:
     return stop.status
 
 
-def _sized_up(batches: Iterator[Rows], settings: Settings) -> tuple[Iterator[Rows], bool]:
-    """The same batches, and whether the stream may be a short one."""
-    if settings.state and not settings.is_file:
-        return batches, True  # what a slow pipe has sent must be learnt before the next save
-    head, length, size = [], 0, 0
-    for batch in batches:
-        head.append(batch)
-        length, size = length + len(batch.values), size + sum(map(len, batch.values))
-        if length > LONGEST_SHORT_STREAM or size > _MOST_READ_AHEAD:
-            return chain(head, batches), False
-    return iter(head), True
-
-
 def _text(report: Report, source: Source) -> str:
     unit, length = source.settings.unit, report["symbols"]
     title = f"{escaped(source.name)}: {counted(length, unit)}"
@@ -111,8 +91,6 @@ def _text(report: Report, source: Source) -> str:
     if not length:
         return heading(f"{title}; the file has nothing new")
     accuracy = f"{report['accuracy']:.1%}"
-    if report["guesses_checked"] < length:
-        accuracy += f" +/- {report['accuracy_margin']:.1%}, estimated from a sample"
     figures = [(f"Bits per {unit}", f"{report['bits_per_symbol']:.3f}")]
     if length >= _LEAST_FOR_TENTHS:
         figures.append(("  in each tenth", "  ".join(f"{b:.2f}" for b in report["bits_by_tenth"])))

@@ -1,8 +1,6 @@
-"""What `predict` keeps of a stream of any length: its bits, its accuracy and its surprises."""
+"""What `predict` keeps of a stream of any length: its bits and its surprises."""
 
-import math
 from collections.abc import Sequence
-from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,15 +9,6 @@ from streamoom._native.jit import Floats
 from streamoom.cli.reading.rows import Rows
 
 _MOST_BINS = 4096
-
-# A check of the likeliest symbol takes as long as learning several, so long streams are sampled.
-# Each stretch is as long as all before it, and has its own even sample. Times are nominal
-# microseconds, so that the sample does not depend on the machine.
-LONGEST_SHORT_STREAM = 2**16
-_FIRST_STRETCH = 2**10
-_CHECK_TIME, _CHECK_TIME_PER_KNOWN_SYMBOL = 5, 0.06
-_TIME_IN_SHORT_STREAM, _TIME_PER_STRETCH, _TIME_PER_SYMBOL = 600_000, 3_000, 0.02
-_FEWEST_CHECKS = 40
 
 
 class BinnedBits:
@@ -56,94 +45,6 @@ class BinnedBits:
         edges, means, _ = self.bins()
         split = (np.array_split(each, parts) for each in (means, np.diff(edges)))
         return [float(np.average(m, weights=w)) for m, w in zip(*split, strict=True) if len(w)]
-
-
-class _Stratum:
-    """Symbols that are about equally often guessed. A check stands for those up to the next."""
-
-    def __init__(self) -> None:
-        self.size = self._hits = self._weight = self._squared_weight = 0
-
-    def tally(self, hits: Any, stride: int) -> None:
-        self._hits += stride * int(hits.sum())
-        self._weight += stride * len(hits)
-        self._squared_weight += stride * (stride - 1) * len(hits)
-
-    @property
-    def hits(self) -> float:
-        return self.size * (self._hits / self._weight if self._weight else 0.5)
-
-    @property
-    def variance(self) -> float:
-        if self._squared_weight == 0:
-            return 0.0 if self._weight == self.size else self.size**2 / 16
-        checks = self._weight**2 / self._squared_weight
-        share = (checks * self._hits / self._weight + 2) / (checks + 4)  # Agresti and Coull's
-        return self.size**2 * share * (1 - share) / checks
-
-
-class Evaluator:
-    """Trains a predictor, and checks its guesses at places that depend on the stream alone."""
-
-    def __init__(self, model: Any, exact: bool, short: bool) -> None:
-        self.n_checked = 0
-        self._model, self._exact, self._short = model, exact, short
-        self._position = self._stretch_end = 0
-        self._stride = 1
-        # A symbol of under one bit was guessed, unless it was new. Counting these apart, which
-        # needs no check, makes the sample more precise.
-        self._strata = {True: _Stratum(), False: _Stratum()}
-
-    @property
-    def accuracy(self) -> float:
-        return sum(each.hits for each in self._strata.values()) / self._position
-
-    @property
-    def margin(self) -> float:
-        """About two standard errors of `accuracy`."""
-        return 2 * math.sqrt(sum(each.variance for each in self._strata.values())) / self._position
-
-    def learn(self, symbols: Sequence[str], keys: Sequence[str] | None) -> Floats:
-        bits, done = [], 0
-        while done < len(symbols):
-            if self._position == self._stretch_end:
-                self._begin_stretch()
-            before_check = -self._position % self._stride
-            size = min(before_check or len(symbols), self._stretch_end - self._position)
-            piece = symbols[done : done + size], keys and keys[done : done + size]
-            if before_check:
-                bits.append(self._model.learn_sequence(*piece))
-            else:
-                result = self._model.evaluate_sequence(*piece, every=self._stride)
-                self._tally(result.hits[:: self._stride], result.bits[:: self._stride])
-                bits.append(result.bits)
-            done += len(piece[0])
-            self._position += len(piece[0])
-        joined = np.concatenate(bits)
-        for cheap, stratum in self._strata.items():
-            stratum.size += int(((joined < 1) == cheap).sum())
-        return joined
-
-    def _tally(self, hits: Any, bits: Floats) -> None:
-        self.n_checked += len(hits)
-        for cheap, stratum in self._strata.items():
-            stratum.tally(hits[(bits < 1) == cheap], self._stride)
-
-    def _begin_stretch(self) -> None:
-        length = max(self._position, _FIRST_STRETCH)
-        self._stretch_end += length
-        if self._exact:
-            return
-        short = self._short and self._stretch_end <= LONGEST_SHORT_STREAM
-        time = _TIME_IN_SHORT_STREAM if short else _TIME_PER_STRETCH + _TIME_PER_SYMBOL * length
-        each = _CHECK_TIME + _CHECK_TIME_PER_KNOWN_SYMBOL * len(known_symbols(self._model))
-        checks = max(time / each, _FEWEST_CHECKS)
-        # A prime, so that the sample does not fall in step with a cycle in the stream.
-        self._stride = next(
-            n
-            for n in count(math.ceil(length / checks))
-            if all(n % divisor for divisor in range(2, math.isqrt(n) + 1))
-        )
 
 
 def known_symbols(model: Any) -> dict[Any, float]:

@@ -23,6 +23,7 @@ from streamoom._native.jit import (
 from streamoom._storage import fields
 from streamoom._storage.fields import saved
 from streamoom._storage.state import State, checked_array
+from streamoom.context import ranking
 from streamoom.context import table as tables
 from streamoom.context.rules import RULES, gain
 from streamoom.context.table import KEY, MISSING, USED, Table, enter, find, mix, tick, vacate
@@ -30,7 +31,7 @@ from streamoom.context.table import KEY, MISSING, USED, Table, enter, find, mix,
 ROWS_PER_SYMBOL = 2
 CONTEXT = -1  # in a row's `symbol`
 
-_HEAD = record(rule=np.int64, n_births=saved(np.int64))
+_HEAD = record(rule=np.int64, n_births=saved(np.int64), ranked=np.bool_)
 ROW = record(
     key=KEY,
     tally=saved(np.int64),
@@ -47,14 +48,16 @@ class Counts(NamedTuple):
     head: Records  # (1,)
     table: Table
     words: Codes  # (rows, order): the symbols of each context's row, the latest first
+    ranking: Records  # (rows,) once `ranked`: of each context's pairs, anchored at its own row
     context: Codes  # (order,): the context in question, the latest symbol first
 
 
 def new_counts(order: int, rule: str, max_bytes: int) -> Counts:
     head = np.zeros(1, _HEAD)
-    head[0] = (RULES.index(rule), 0)
+    head[0] = (RULES.index(rule), 0, False)
     table = tables.new_table(ROW, max_bytes, extra_row_bytes=4 * order)
-    return Counts(head, table, np.zeros((0, order), np.int32), np.zeros(order, np.int32))
+    words, context = np.zeros((0, order), np.int32), np.zeros(order, np.int32)
+    return Counts(head, table, words, np.zeros(0, ranking.NODE), context)
 
 
 def with_room(counts: Counts, rows: int = ROWS_PER_SYMBOL) -> Counts:
@@ -67,11 +70,23 @@ def limited(counts: Counts, max_bytes: int) -> Counts:
     return _with_table(counts, tables.limited(counts.table, max_bytes, movable=False))
 
 
+def ranked(counts: Counts, max_bytes: int) -> Counts:
+    """The counts with each context's pairs in order from now on, for which each row is larger."""
+    counts.table.head["row_bytes"] += ranking.NODE.itemsize
+    counts = limited(counts, max_bytes)
+    counts.head["ranked"] = True
+    _rank_all(counts := _with_table(counts, counts.table))
+    return counts
+
+
 def _with_table(counts: Counts, table: Table) -> Counts:
-    words = counts.words
-    if len(words) != len(table.rows):
-        words = resized(words, len(table.rows), 2 * int(table.head[0].max_rows))
-    return Counts(counts.head, table, words, counts.context)
+    def fitted(array: Records) -> Records:
+        if len(array) == len(table.rows):
+            return array
+        return resized(array, len(table.rows), 2 * int(table.head[0].max_rows))
+
+    nodes = fitted(counts.ranking) if counts.head["ranked"][0] else counts.ranking
+    return Counts(counts.head, table, fitted(counts.words), nodes, counts.context)
 
 
 def exported(counts: Counts) -> State:
@@ -123,8 +138,7 @@ def add(counts: Counts, context: int, pair: int, symbol: int, times: int, clock:
     rows, now = counts.table.rows, tick(counts.table, clock)
     if context == MISSING:
         context = _claim(counts, _context_key(counts), now)
-        counts.head[0].n_births += 1
-        rows[context].symbol, rows[context].origin = CONTEXT, counts.head[0].n_births
+        _begin_context(counts, context)
         for k in range(len(counts.context)):
             counts.words[context, k] = counts.context[k]
     tally = times if pair == MISSING else rows[pair].tally + times
@@ -136,6 +150,17 @@ def add(counts: Counts, context: int, pair: int, symbol: int, times: int, clock:
         pair = _claim(counts, _pair_key(rows[context], symbol), now)
         rows[pair].symbol, rows[pair].origin = symbol, context
     rows[pair].tally, rows[pair].gain, rows[pair].used = tally, grown, now
+    if len(counts.ranking) > 0 and pair != context:  # a full table may have given up the context
+        ranking.promote(counts.ranking, rows, context, pair, times)
+
+
+@inline
+def _begin_context(counts: Counts, index: int) -> None:
+    row = counts.table.rows[index]
+    counts.head[0].n_births += 1
+    row.symbol, row.origin, row.tally, row.gain = CONTEXT, counts.head[0].n_births, 0, 0.0
+    if len(counts.ranking) > 0:
+        ranking.clear(counts.ranking, index)
 
 
 @inline
@@ -151,17 +176,30 @@ def _is_live_pair(table: Table, row: int) -> bool:
     pair = table.rows[row]
     if pair.tally == 0 or pair.symbol == CONTEXT or pair.origin >= table.head[0].n_rows:
         return False
-    return bool(_pair_key(table.rows[pair.origin], pair.symbol) == pair.key)
+    context = table.rows[pair.origin]
+    return bool(context.symbol == CONTEXT and _pair_key(context, pair.symbol) == pair.key)
 
 
 @inline
 def _clear(counts: Counts, row: int) -> None:
     rows = counts.table.rows
     if _is_live_pair(counts.table, row):
+        if len(counts.ranking) > 0:
+            ranking.remove(counts.ranking, rows, rows[row].origin, row)
         context = rows[rows[row].origin]
         context.tally -= rows[row].tally
         context.gain = max(context.gain - rows[row].gain, 0.0) if context.tally > 0 else 0.0
     rows[row].tally, rows[row].gain = 0, 0.0
+
+
+@bulk_kernel
+def _rank_all(counts: Counts) -> None:
+    rows = counts.table.rows
+    for row in range(counts.table.head[0].n_rows):
+        ranking.clear(counts.ranking, row)
+    for row in range(counts.table.head[0].n_rows):
+        if _is_live_pair(counts.table, row):
+            ranking.promote(counts.ranking, rows, rows[row].origin, row, rows[row].tally)
 
 
 @bulk_kernel
@@ -180,8 +218,7 @@ def forget_codes(counts: Counts, forgotten: Flags) -> None:
             continue
         for code in counts.words[index]:
             if 0 <= code < len(forgotten) and forgotten[code]:
-                counts.head[0].n_births += 1
-                row.origin, row.tally, row.gain = counts.head[0].n_births, 0, 0.0
+                _begin_context(counts, index)
 
 
 @bulk_kernel

@@ -145,12 +145,12 @@ def exported(table: Table) -> State:
     }
 
 
-def restored(table: Table, state: State) -> Table:
+def restored(table: Table, state: State, **sizes: int) -> Table:
     """An empty table, given all that was exported from one like it. Follow it with `limited`."""
     n_rows = len(checked_array(state["rows"]["key"], "a table's keys", np.int64, (None,)))
     head, limit = table.head[0], max(int(table.head[0].max_rows), n_rows)
     rows = reserved(table.rows, n_rows, limit)
-    fields.fill(rows[:n_rows], state["rows"])
+    fields.fill(rows[:n_rows], state["rows"], **sizes)
     head.n_rows, head.hand = n_rows, checked_int(state["hand"], "a table's hand", 0, n_rows)
     head.n_forgotten = checked_int(state["n_forgotten"], "a count")
     least, most = max(int(n_rows / _FULLEST), 1), _LARGEST_INDEX * limit + 1

@@ -38,6 +38,16 @@ def _depth_in_package() -> int:
     return next((k for k, name in enumerate(modules, 2) if not name.startswith("streamoom.")), 2)
 
 
+def _excluded(symbols: Any) -> set[Symbol]:
+    # A string would silently stand for its characters.
+    if not isinstance(symbols, Iterable) or (isinstance(symbols, str) and len(symbols) > 1):
+        raise TypeError(f"exclude must be a list or a set of symbols, not {brief(symbols)}")
+    try:
+        return set(symbols)
+    except TypeError:
+        raise TypeError(f"exclude must hold hashable symbols, and is {brief(symbols)}") from None
+
+
 class SymbolPredictor(Estimator, base.Classifier):
     """Predicts the next symbol `y`. The history is inside, so `x` is empty or holds the key."""
 
@@ -82,7 +92,7 @@ class SymbolPredictor(Estimator, base.Classifier):
     def _warn_of_fields(self, x: Features) -> None:
         self._warns_of_fields = False
         warnings.warn(
-            f"this {type(self).__name__} ignores x = {brief(x)}, because it was told of no field: "
+            f"this {type(self).__name__} ignores the fields {brief(list(x))}, since it has no key: "
             "if one tells interleaved sequences apart, name it with key=...",
             stacklevel=_depth_in_package(),
         )
@@ -149,18 +159,26 @@ class SymbolPredictor(Estimator, base.Classifier):
                 del proba[None]
             return proba
 
-    def predict_one(self, x: Features, **kwargs: Any) -> Any:
-        """The likeliest symbol, or None while none is known."""
+    def predict_one(self, x: Features, *, exclude: Iterable[Any] = (), **kwargs: Any) -> Any:
+        """The likeliest symbol that is not in `exclude`, or None while there is none."""
+        if type(exclude) is not tuple or exclude:
+            return next((symbol for symbol, _ in self.top_k(x, 1, exclude)), None)
         with self._lock:
-            proba = self._engine.distribution(self._slot(x))
-            return self._engine.alphabet.listed[proba.argmax()] if len(proba) else None
+            return self._engine.guess(self._slot(x))
 
-    def top_k(self, x: Features, k: int) -> list[tuple[Any, float]]:
-        """The `k` likeliest symbols with their probabilities, the likeliest first."""
+    def top_k(self, x: Features, k: int, exclude: Iterable[Any] = ()) -> list[tuple[Any, float]]:
+        """The `k` likeliest symbols with their probabilities, the likeliest first.
+
+        Those in `exclude` are left out, and the probabilities of the others stay as they are.
+        """
         if type(k) is not int or k < 0:
             k = whole_number("k", k, 0, 2**62)
         with self._lock:
-            return lookahead.likeliest(self._engine, self._slot(x), k)
+            if type(exclude) is tuple and not exclude:
+                return lookahead.likeliest(self._engine, self._slot(x), k)
+            unwanted = _excluded(exclude)
+            best = lookahead.likeliest(self._engine, self._slot(x), k + len(unwanted))
+        return [pair for pair in best if pair[0] not in unwanted][:k]
 
     def novelty_proba_one(self, x: Features) -> float:
         """The probability that the next symbol is new: 0 with a closed alphabet."""
@@ -282,7 +300,7 @@ class SymbolPredictor(Estimator, base.Classifier):
     def forgotten(self) -> dict[str, int]:
         """How many keys, symbols, symbols of text and rows of each part the memory bound has cost.
 
-        It is empty until the model begins to forget.
+        It is empty until the model begins to forget. A part with no weight is left out.
         """
         with self._lock:
             return self._engine.forgotten

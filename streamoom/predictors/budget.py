@@ -10,7 +10,7 @@ from typing import Annotated, ClassVar
 
 from streamoom._storage.fields import Saved
 
-FIXED_BYTES = 96_000  # work arrays and the Python objects
+FIXED_BYTES = 48_000  # small arrays and the Python objects
 
 # Ceilings, as shares of the bound.
 _SYMBOLS = 0.36  # room for a million in 1 GB
@@ -95,13 +95,12 @@ class Budget:
     def is_viable(self, reserved: int) -> bool:
         return self.for_tables(reserved) >= _LEAST_FOR_TABLES * self._total
 
-    def quotas(self, holders: Sequence[Holder], reserved: int) -> list[int]:
-        """Each holder's limit until the next review."""
+    def quotas(self, used: Sequence[int], shares: Sequence[int], reserved: int) -> list[int]:
+        """Each holder's limit until the next review, given the bytes that it uses and its claim."""
         # In whole steps, so that limits seldom change.
-        wants = [(holder.used_bytes // self.step + 2) * self.step for holder in holders]
-        shares = [holder.memory_share for holder in holders]
-        left, claims, quotas = self.for_tables(reserved), sum(shares), [0] * len(holders)
-        for k in sorted(range(len(holders)), key=lambda k: wants[k] / shares[k]):
+        wants = [(each // self.step + 2) * self.step for each in used]
+        left, claims, quotas = self.for_tables(reserved), sum(shares), [0] * len(used)
+        for k in sorted(range(len(used)), key=lambda k: wants[k] / shares[k]):
             quotas[k] = min(wants[k], left * shares[k] // claims)
             left, claims = left - quotas[k], claims - shares[k]
         return [

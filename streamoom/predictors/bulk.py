@@ -19,7 +19,7 @@ from streamoom.predictors.step import LEARN, OBSERVE, SCORE
 _NO_END = -1
 UNCHECKED = -1
 _SHORTEST_HALVED = 256
-_MOST_GUESSES = 256  # in a batch, or with a large alphabet Ctrl-C would wait too long
+_MOST_GUESSES = 2_048  # in a batch, or with a large alphabet Ctrl-C would wait too long
 
 
 class Events(NamedTuple):
@@ -79,11 +79,12 @@ def learn(
         length = len(batch.symbols.indices)
         if done + length > len(bits):
             bits = enlarged(bits, 2 * done + length)
-        guesses = range(-done % every, length, every) if every else range(0)
         hits.append(np.full(length if every else 0, UNCHECKED, np.int8))
+        if every:
+            hits[-1][-done % every :: every] = 0
         with deferred_interrupts(), lock:
             try:
-                _learn_batch(engine, batch, guesses, Evaluation(bits[done:], hits[-1]))
+                _learn_batch(engine, batch, Evaluation(bits[done:], hits[-1]))
             except BaseException:
                 engine.mend()
                 raise
@@ -91,7 +92,7 @@ def learn(
     return Evaluation(bits[:done], np.concatenate(hits))
 
 
-def _learn_batch(engine: Engine, batch: Events, guesses: range, result: Evaluation) -> None:
+def _learn_batch(engine: Engine, batch: Events, result: Evaluation) -> None:
     symbols, keys = batch
     length = len(symbols.indices)
     new_symbols, new_keys = (
@@ -99,7 +100,7 @@ def _learn_batch(engine: Engine, batch: Events, guesses: range, result: Evaluati
         _absent(keys, engine.keys.entries),
     )
     if not engine.has_room(new_symbols, new_keys):
-        _learn_in_halves(engine, batch, guesses, result)
+        _learn_in_halves(engine, batch, result)
         return
 
     engine.admit(new_symbols)
@@ -110,30 +111,25 @@ def _learn_batch(engine: Engine, batch: Events, guesses: range, result: Evaluati
     if keys:
         slots = _translated(keys, engine.keys.entries.__getitem__)
     end = next((engine.alphabet.codes.get(end, _NO_END) for end in engine.ends), _NO_END)
-    done = 0
-    for t in (*guesses, length):
-        engine.run(slots[done:t], codes[done:t], end, LEARN, result.bits[done:t])
-        if (done := t) < length:
-            result.hits[t] = _is_likeliest(
-                engine, int(slots[t]), symbols.distinct[symbols.indices[t]]
-            )
+    guesses = result.hits.astype(np.int32) if len(result.hits) else None
+    engine.run(slots, codes, end, LEARN, result.bits, guesses=guesses)
+    if guesses is not None:
+        result.hits[guesses == engine.shared.symbols["position"][codes]] = 1
     if keys:
         _tidy_keys(engine, keys)
 
 
-def _learn_in_halves(engine: Engine, batch: Events, guesses: range, result: Evaluation) -> None:
+def _learn_in_halves(engine: Engine, batch: Events, result: Evaluation) -> None:
     """Close in on each event after which the engine must grant memory or forget."""
     length = len(batch.symbols.indices)
     keys_churn = engine.budget.keys >= engine.budget.most_for_keys
     new_keys = _absent(batch.keys, engine.keys.entries)
     if length <= _SHORTEST_HALVED or (keys_churn and not engine.has_room((), new_keys)):
-        _learn_singly(engine, batch, guesses, result)
+        _learn_singly(engine, batch, result)
         return
     for begin, end in (0, length // 2), (length // 2, length):
         half = Events(_cut(batch.symbols, begin, end), batch.keys and _cut(batch.keys, begin, end))
-        first = (guesses.start - begin) % guesses.step if guesses else end
-        rest = Evaluation(result.bits[begin:], result.hits[begin:])
-        _learn_batch(engine, half, range(first, end - begin, guesses.step), rest)
+        _learn_batch(engine, half, Evaluation(result.bits[begin:end], result.hits[begin:end]))
 
 
 def _cut(chunk: Chunk, begin: int, end: int) -> Chunk:
@@ -141,21 +137,14 @@ def _cut(chunk: Chunk, begin: int, end: int) -> Chunk:
     return Chunk(list(map(chunk.distinct.__getitem__, places)), indices)
 
 
-def _learn_singly(engine: Engine, batch: Events, guesses: range, result: Evaluation) -> None:
+def _learn_singly(engine: Engine, batch: Events, result: Evaluation) -> None:
     """One event at a time, so that each new symbol or key may displace an old one."""
     symbols, keys = batch
     for t, index in enumerate(symbols.indices.tolist()):
         symbol, key = symbols.distinct[index], keys.distinct[keys.indices[t]] if keys else None
-        if t in guesses:
-            result.hits[t] = _is_likeliest(engine, engine.slot_of(key), symbol)
+        if len(result.hits) and result.hits[t] != UNCHECKED:
+            result.hits[t] = engine.guess(engine.slot_of(key)) == symbol
         result.bits[t] = engine.extend(key, symbol, LEARN)
-
-
-def _is_likeliest(engine: Engine, slot: int, symbol: Any) -> bool:
-    stream = engine.shared.stream[0]
-    size = stream.closed_size or stream.n_codes
-    guess = engine.alphabet.listed[engine.distribution(slot)[:size].argmax()] if size else None
-    return bool(guess == symbol)
 
 
 def _tidy_keys(engine: Engine, keys: Chunk) -> None:

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Collection, Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -11,9 +12,9 @@ from streamoom._core.symbols import Symbol, check_symbol, closed_alphabet, footp
 from streamoom._native import arrays
 from streamoom._native.jit import Codes, Floats, Integers
 from streamoom._native.pinning import Pinned
-from streamoom.predictors import mixer
+from streamoom.predictors import mixer, totals
 from streamoom.predictors.alphabet import CLOSED_CODE_BYTES, Alphabet
-from streamoom.predictors.budget import Budget
+from streamoom.predictors.budget import Budget, Holder
 from streamoom.predictors.histories import (
     FIRST_KEYED,
     FRESH,
@@ -25,13 +26,16 @@ from streamoom.predictors.histories import (
     new_histories,
     replace_codes,
 )
+from streamoom.predictors.kernels import kernels_for
 from streamoom.predictors.keys import Keys
+from streamoom.predictors.offers import MOST_PARTS, scratch
 from streamoom.predictors.parts.interface import Model, Part
-from streamoom.predictors.shared import NEVER, Shared, new_shared
-from streamoom.predictors.step import CLOSE, FLUSH, LEARN, REFUSED, kernels_for
+from streamoom.predictors.shared import FEW_CODES, NEVER, Shared, new_shared
+from streamoom.predictors.step import CLOSE, FLUSH, LEARN, REFUSED
 from streamoom.predictors.text import Text
 
 _SHORTEST_FLUSH, _USUAL_FLUSH = 256, 4_096  # symbols between two searches for idle keys
+_EARNING_CLAIM = 8
 _NO_INPUTS = np.empty((0, 0), np.int64)
 
 
@@ -56,6 +60,7 @@ class Engine:
             self.alphabet.check(end)
         self.ends = frozenset(() if end is None else (end,))
 
+        assert len(parts) <= MOST_PARTS
         self.parts, self.votes = parts, mixer.new_votes(len(parts))
         for part in parts:
             part.start(self.budget.usual_for_parts)
@@ -65,11 +70,12 @@ class Engine:
         shared = new_shared(self._new_histories(), self.text.tree, n_inputs)
         shared.stream["closed_size"] = len(positions or ())
         shared.schedule["next_flush"] = _SHORTEST_FLUSH if self.text.memory_share else NEVER
+        shared.schedule["next_trial"] = mixer.FIRST_TRIAL
         self.keys = Keys(self.budget.most_for_keys, arrays.nbytes(shared.histories) // FIRST_KEYED)
         self.keys.budget, self.is_forgetting = self.budget.keys, False
         self.budget.next_review = self.budget.interval(len(self.holders))
         self._make_output(len(self.alphabet.listed))
-        self.share_out(self.budget.quotas(self.holders, self.reserved_bytes))
+        self.share_out(self.fair_quotas())
         self.kernels = kernels_for(self._model(shared))
         self.install(shared)
 
@@ -98,7 +104,7 @@ class Engine:
     @property
     def forgotten(self) -> dict[str, int]:
         counts = {"keys": self.keys.n_dropped, "symbols": self.alphabet.n_forgotten}
-        counts |= {holder.name: holder.count_forgotten() for holder in self.holders}
+        counts |= {each.name: each.count_forgotten() for each in self._earning_holders()}
         return {name: count for name, count in counts.items() if count}
 
     def _model(self, shared: Shared) -> Model:
@@ -112,6 +118,9 @@ class Engine:
         """Put the parts' present arrays to use, enlarged so that the next step cannot overflow."""
         self.text.grow(shared)
         shared = shared._replace(tree=self.text.tree)
+        many_codes = shared.stream[0].n_codes > FEW_CODES
+        if many_codes and not len(shared.ranking) and any(p.needs_ranking for p in self.parts):
+            shared = shared._replace(ranking=totals.ranked(shared.ranking, shared.symbols))
         for part in self.parts:
             part.grow(shared)
         self.pinned = self.pin(shared)
@@ -119,8 +128,20 @@ class Engine:
 
     def _schedule_upkeep(self) -> None:
         schedule = self.shared.schedule
-        others = schedule["next_flush"][0], self.budget.next_review
+        others = schedule["next_flush"][0], schedule["next_trial"][0], self.budget.next_review
         schedule["due"] = min(*others, *(part.due for part in self.parts))
+
+    def _earning_holders(self) -> list[Holder]:
+        """The text, and those parts with a share of memory that have lately had weight."""
+        earning = self.text, *compress(self.parts, mixer.are_earning(self.votes))
+        return [each for each in earning if each.memory_share]
+
+    def fair_quotas(self) -> list[int]:
+        """A limit for each holder. A part that has lately had no weight has a small claim."""
+        earning = self._earning_holders()
+        claims = [h.memory_share * (_EARNING_CLAIM if h in earning else 1) for h in self.holders]
+        used = [each.used_bytes for each in self.holders]
+        return self.budget.quotas(used, claims, self.reserved_bytes)
 
     def share_out(self, quotas: list[int]) -> None:
         """Give each holder its limit. `install` must follow."""
@@ -129,7 +150,7 @@ class Engine:
             holder.limit(quota)
 
     def _review_memory(self) -> None:
-        self.share_out(self.budget.quotas(self.holders, self.reserved_bytes))
+        self.share_out(self.fair_quotas())
         self._report_forgetting()
 
     def _report_forgetting(self) -> None:
@@ -149,6 +170,8 @@ class Engine:
             for index, part in enumerate(self.parts):
                 if clock >= part.due:
                     part.work(shared, self.votes, index)
+            if clock >= shared.schedule["next_trial"][0]:
+                self._rest_and_wake_parts()
             if clock >= self.budget.next_review:
                 self.budget.next_review = clock + self.budget.interval(len(self.holders))
                 self._review_memory()
@@ -156,6 +179,13 @@ class Engine:
             shared.schedule["waiting"] = 0
             if clock >= shared.schedule["next_flush"][0]:
                 self._flush_idle_keys()
+
+    def _rest_and_wake_parts(self) -> None:
+        sleeps = [part.sleep if len(self.parts) > 1 else None for part in self.parts]
+        woken, ends = mixer.end_trial(self.votes, sleeps, self.clock)
+        self.shared.schedule["next_trial"] = ends if any(sleeps) else NEVER
+        for index in woken:
+            self.parts[index].wake(self.shared)
 
     def _flush_idle_keys(self) -> None:
         heads = self.shared.histories.heads[: self.keys.n_slots]
@@ -186,12 +216,20 @@ class Engine:
         mode: int,
         bits: Floats,
         inputs: Integers = _NO_INPUTS,
+        guesses: Codes | None = None,
     ) -> None:
-        """`step` for many symbols, each with a row of `inputs`. `end` closes a sequence."""
+        """`step` for many symbols, each with a row of `inputs`. `end` closes a sequence.
+
+        Where `guesses` is not negative, it gets the position of the symbol that was likeliest.
+        """
         done = 0
         while done < len(codes):
-            rest = slots[done:], codes[done:], inputs[done:]
-            done += self.kernels.run(self.pinned.address, *rest, end, mode, bits[done:])
+            events = self.pinned.address, slots[done:], codes[done:], inputs[done:], end, mode
+            if guesses is None:
+                done += self.kernels.run(*events, bits[done:])
+            else:
+                room = guesses[done:], scratch.address, self.output
+                done += self.kernels.run_and_guess(*events, bits[done:], *room)
             if self.shared.schedule["waiting"][0]:
                 self.upkeep()
 
@@ -202,6 +240,11 @@ class Engine:
         """
         self.kernels.distribution((view or self.pinned).address, slot, self.output)
         return self.output[: len(self.alphabet.listed)]
+
+    def guess(self, slot: int) -> Symbol:
+        """The likeliest symbol, or None while none is known."""
+        position = self.kernels.guess(self.pinned.address, slot, scratch.address, self.output)
+        return self.alphabet.listed[position] if position >= 0 else None
 
     def slot_of(self, key: Symbol) -> int:
         """The slot from which to read a key's history."""
@@ -284,12 +327,15 @@ class Engine:
         return codes
 
     def reserve_codes(self, n_codes: int) -> None:
-        if n_codes > (old := len(self.shared.symbols)):
-            totals = arrays.enlarged(self.shared.symbols, max(n_codes, 3 * old // 2, 16))
-            totals["position"][old:] = np.arange(old, len(totals))
+        shared = self.shared
+        if n_codes > (old := len(shared.symbols)):
+            symbols = arrays.enlarged(shared.symbols, max(n_codes, 3 * old // 2, 16))
+            symbols["position"][old:] = np.arange(old, len(symbols))
             if self.alphabet.positions is None:
-                self._make_output(len(totals))
-            self.pinned = self.pin(self.shared._replace(symbols=totals))
+                self._make_output(len(symbols))
+            if len(shared.ranking):
+                shared = shared._replace(ranking=totals.ranked(shared.ranking, symbols))
+            self.pinned = self.pin(shared._replace(symbols=symbols))
 
     def _make_output(self, size: int) -> None:
         output = np.zeros(2 * size + 2)
@@ -325,14 +371,11 @@ class Engine:
 
     def _forget_stalest_symbols(self) -> None:
         """Remove every trace of them, so that their codes pass nothing on."""
-        shared, stream = self.shared, self.shared.stream[0]
-        totals = shared.symbols[: stream.n_codes]
-        forgotten = self.alphabet.stalest(totals["used"], self.budget.symbols)
-        since = int(totals["used"][forgotten].max())
-        totals["n_owners"] += forgotten
-        totals["tally"][forgotten] = totals["gain"][forgotten] = 0
-        stream.n_known, stream.tally = np.count_nonzero(totals["tally"]), totals["tally"].sum()
-        stream.gains = totals["gain"].sum()
+        shared = self.shared
+        last_used = shared.symbols["used"][: shared.stream[0].n_codes]
+        forgotten = self.alphabet.stalest(last_used, self.budget.symbols)
+        since = int(last_used[forgotten].max())
+        totals.forget(shared.stream, shared.symbols, shared.ranking, forgotten)
         replace_codes(shared.histories.recent[: self.keys.n_slots], forgotten)
         self.text.forget(shared, forgotten)
         for part in self.parts:

@@ -23,8 +23,9 @@ def explain(engine: Engine, slot: int) -> str:
     head = shared.histories.heads[slot]
     if head.length == 0 or head.epoch != shared.schedule[0].epoch:
         slot = SCRATCH  # where predicting has just brought it up to date
-    for part in engine.parts:
-        lines += part.describe(shared, slot, engine.alphabet.symbols)
+    for part, vote in zip(engine.parts, engine.votes, strict=True):
+        if vote.prior > 0:
+            lines += part.describe(shared, slot, engine.alphabet.symbols)
     if forgotten := engine.forgotten:
         counts = ", ".join(f"{name} {count:,}" for name, count in forgotten.items())
         lines.append(f"forgotten at the memory bound: {counts}")
@@ -33,6 +34,8 @@ def explain(engine: Engine, slot: int) -> str:
 
 def _best_guess(engine: Engine, slot: int, index: int) -> str:
     symbols, votes = engine.alphabet.listed, engine.votes.copy()
+    if votes[index].prior == 0:
+        return "asleep"
     votes["weight"] = np.arange(len(votes)) == index
     alone = Pinned(engine.pinned.arrays._replace(votes=votes), engine.kernels)
     proba = engine.distribution(slot, alone)

@@ -4,9 +4,11 @@ import numpy as np
 
 from streamoom._core.symbols import Symbol
 from streamoom._native.jit import Floats, Integers
+from streamoom.context.ranking import NONE
 from streamoom.predictors.engine import Engine
 from streamoom.predictors.histories import FIRST_KEYED, FRESH, UNKNOWN, taken
-from streamoom.predictors.shared import NEVER
+from streamoom.predictors.offers import scratch
+from streamoom.predictors.shared import FEW_CODES, NEVER
 from streamoom.predictors.step import CLOSE, OBSERVE
 
 # A forecast follows every path while there are at most this many, and a fair sample after that.
@@ -40,6 +42,21 @@ class _Paths:
 
     def distribution(self, path: int) -> Floats:
         return self._engine.distribution(FIRST_KEYED + path, self._pinned)
+
+    def draw(self, path: int, point: float, rng: np.random.Generator) -> Symbol:
+        """The next symbol at random, given one point from 0 to 1 and a source of more."""
+        alphabet, code = self._engine.alphabet, NONE
+        if len(alphabet.symbols) > FEW_CODES:
+            history = self._pinned.address, FIRST_KEYED + path
+            code = self._engine.kernels.draw(*history, scratch.address, int(point * 2**53))
+        if code == NONE:
+            totals = self.distribution(path).cumsum()
+            return alphabet.listed[int(totals.searchsorted(point * totals[-1], "right"))]
+        if code != UNKNOWN:
+            return alphabet.symbols[code]
+        while (symbol := alphabet.listed[rng.integers(len(alphabet.listed))]) in alphabet.codes:
+            pass
+        return symbol
 
     def observe(self, path: int, symbol: Symbol) -> None:
         code = self._engine.alphabet.codes.get(symbol, UNKNOWN)
@@ -94,10 +111,13 @@ def _thinned(weights: Floats, limit: int, rng: np.random.Generator) -> tuple[Int
 
 
 def likeliest(engine: Engine, slot: int, k: int) -> list[tuple[Symbol, float]]:
-    """Ties go to the symbol that is listed first, as in `predict_one`."""
-    proba, symbols = engine.distribution(slot), engine.alphabet.listed
-    k = min(k, len(symbols) - len(engine.alphabet.vacant))
-    if len(proba) > _FEW_SYMBOLS and 0 < k < len(proba):
+    symbols, address = engine.alphabet.listed, engine.pinned.address
+    if (k := min(k, len(symbols) - len(engine.alphabet.vacant))) == 0:
+        return []
+    if engine.kernels.likeliest(address, slot, scratch.address, k, engine.output):
+        return [(symbols[position], proba) for proba, position in scratch.found[:k].tolist()]
+    proba = engine.output[: len(symbols)]
+    if len(proba) > _FEW_SYMBOLS:
         rivals = np.flatnonzero(proba >= np.partition(proba, -k)[-k])
         ranking = rivals[(-proba[rivals]).argsort(kind="stable")]
     else:
@@ -106,10 +126,8 @@ def likeliest(engine: Engine, slot: int, k: int) -> list[tuple[Symbol, float]]:
 
 
 def sample(engine: Engine, slot: int, n: int, seed: int | None) -> list[Symbol]:
-    paths, drawn = _Paths(engine, slot), []
-    for point in np.random.default_rng(seed).random(n).tolist():
-        drawn.append(
-            engine.alphabet.listed[paths.distribution(0)[:-1].cumsum().searchsorted(point, "right")]
-        )
+    paths, rng, drawn = _Paths(engine, slot), np.random.default_rng(seed), []
+    for point in rng.random(n).tolist():
+        drawn.append(paths.draw(0, point, rng))
         paths.observe(0, drawn[-1])
     return drawn

@@ -13,14 +13,15 @@ from streamoom.predictors.parts.frequencies import FrequenciesPart
 from streamoom.predictors.parts.interface import Part
 from streamoom.predictors.parts.markov import MarkovPart
 from streamoom.predictors.parts.oom import OOMPart
+from streamoom.predictors.parts.sessions import SessionPart
 from streamoom.predictors.parts.uniform import UniformPart
 
 
 class Predictor(SymbolPredictor):
     """Predicts the next symbol of any stream, and needs no tuning.
 
-    It mixes count tables, context mixing over a suffix tree, and an observable operator model
-    (OOM), by their record on the stream.
+    It mixes count tables, context mixing over a suffix tree, co-occurrence within sequences, and
+    an observable operator model (OOM), by their record on the stream.
 
     Parameters
     ----------
@@ -47,6 +48,7 @@ class Predictor(SymbolPredictor):
             FrequenciesPart(),
             MarkovPart(1, "snml2"),
             ContextPart(),
+            SessionPart(),
             OOMPart("auto", None, rivalled=True),
         )
 

@@ -1,19 +1,14 @@
 """The compiled step that every call goes through, for one event or for many."""
 
 import math
-from collections.abc import Callable
-from functools import cached_property
-from typing import Any
 
-import numpy as np
-
-from streamoom._native.jit import Codes, Floats, Integers, inline, subroutine, wide
-from streamoom._native.pinning import Address, TupleKind, fingerprint, pinned_at
+from streamoom._native.jit import Floats, inline, subroutine, wide
+from streamoom._native.pinning import Address, pinned_at
 from streamoom.context import ukkonen
 from streamoom.predictors import histories, mixer, totals
 from streamoom.predictors.histories import PIECE, SCRATCH, UNKEYED, UNKNOWN
-from streamoom.predictors.parts.interface import Model, each_part
-from streamoom.predictors.shared import Shared
+from streamoom.predictors.parts.interface import ALL, Model, call_parts
+from streamoom.predictors.shared import FEW_CODES, Shared
 
 # What a step does. Add them up.
 SCORE = 1  # give the symbol's bits
@@ -48,7 +43,7 @@ def refresh(address: Address, slot: int, in_place: bool) -> int:
         slot = SCRATCH
     if held.heads[slot].length == 0:
         histories.begin(held, slot)
-    each_part(model, "refresh", (slot,))
+    call_parts(model, ALL, "refresh", (slot,))
     held.heads[slot].epoch = model.shared.schedule[0].epoch
     return slot
 
@@ -57,13 +52,13 @@ def refresh(address: Address, slot: int, in_place: bool) -> int:
 def _score(model: Model, code: int, mode: int) -> float:
     """The bits of a code, for which the parts are prepared. Learning updates their weights."""
     stream = model.shared.stream[0]
-    each_part(model, "score", (code,))
+    call_parts(model, ALL, "score", (code,))
     proba = mixer.mixed(model.votes, len(model.parts))
     if mode & _LEARNING:
         mixer.reweigh(model.votes, len(model.parts), proba, stream.clock)
     if code == UNKNOWN and stream.closed_size > 0:
         proba /= stream.closed_size - stream.n_known
-    return -math.log2(proba) if proba < 1 else 0.0
+    return -math.log2(proba) if proba < 1 - 1e-15 else 0.0  # weights need not sum to exactly 1
 
 
 @inline
@@ -108,69 +103,52 @@ def step(address: Address, slot: int, code: int, mode: int) -> float:
     is_new = not totals.is_known(stream, shared.symbols, code)
     asked = wide(UNKNOWN) if is_new else code
     if mode & SCORE:
-        each_part(model, "predict", (slot,))
-        each_part(model, "prepare", (asked,))
+        call_parts(model, ALL, "predict", (slot,))
+        call_parts(model, ALL, "prepare", (asked,))
     # Scoring no longer reads the history. It waits twice for memory, so move on meanwhile.
     if mode & OBSERVE:
-        each_part(model, "observe", (slot, code, learning))
+        call_parts(model, ALL, "observe", (slot, code, learning))
         histories.push(shared.histories, slot, code)
     if mode & SCORE:
-        each_part(model, "fetch", ())
+        call_parts(model, ALL, "fetch", ())
     if learning and schedule.max_text > 0:
         _retain(shared, slot, mode)
     event.bits = _score(model, asked, mode) if mode & SCORE else 0.0
     if not writes:
         return float(event.bits)
     if learning:
-        each_part(model, "learn", (slot, code, is_new))
-        totals.count(stream, shared.symbols, code, is_new)
+        totals.count(stream, shared.symbols, shared.ranking, code, is_new)
+        event.closes = mode & CLOSE
+        call_parts(model, ALL, "learn", (slot, code, is_new))
+        schedule.waiting |= is_new and code == FEW_CODES  # time to rank them
     if mode & CLOSE:
         head.length = 0
     schedule.waiting = _needs_upkeep(shared)
     return UPKEEP_DUE if schedule.waiting else float(event.bits)
 
 
-def _step_once(address: Address, slot: int, code: int, mode: int) -> float:
-    return step(address, slot, code, mode)
+@subroutine
+def predict(address: Address, slot: int) -> None:
+    """Let every part work out what a history leads it to expect."""
+    model = pinned_at(address)
+    if is_stale(model.shared, slot):
+        slot = refresh(address, slot, slot == SCRATCH)
+    call_parts(model, ALL, "predict", (slot,))
 
 
-def _run(
-    address: Address,
-    slots: Codes,
-    codes: Codes,
-    inputs: Integers,
-    end: int,
-    mode: int,
-    bits: Floats,
-) -> int:
-    """Step through symbols, each with its row of inputs, until upkeep is due. Returns how many."""
-    shared = pinned_at(address).shared
-    for t in range(len(codes)):
-        code = wide(codes[t])
-        shared.event[0].upcoming = codes[min(t + 1, len(codes) - 1)]
-        for k in range(inputs.shape[1]):
-            shared.inputs[k] = inputs[t, k]
-        if step(address, wide(slots[t]), code, mode | CLOSE if code == end else mode) == REFUSED:
-            return t
-        bits[t] = shared.event[0].bits
-    return len(codes)
-
-
-def _distribution(address: Address, slot: int, out: Floats) -> None:
-    """Write the distribution that users see.
+@subroutine
+def spread(address: Address, out: Floats) -> None:
+    """After `predict`, write the distribution that users see.
 
     `out` needs twice as many places as the alphabet has symbols, and two more.
     """
     model = pinned_at(address)
     stream, symbols = model.shared.stream[0], model.shared.symbols
     n_codes, size = stream.n_codes, max(stream.n_codes, stream.closed_size)
-    if is_stale(model.shared, slot):
-        slot = refresh(address, slot, slot == SCRATCH)
     by_code = out[size + 1 : size + n_codes + 2]
     for code in range(n_codes + 1):
         by_code[code] = 0.0
-    each_part(model, "predict", (slot,))
-    each_part(model, "spread", (by_code, out))
+    call_parts(model, ALL, "spread", (by_code, out))
     mass = 0.0
     for code in range(n_codes):
         if not totals.is_known(stream, symbols, code):
@@ -183,29 +161,3 @@ def _distribution(address: Address, slot: int, out: Floats) -> None:
             out[position] = unseen
     for code in range(n_codes):
         out[symbols[code].position] = by_code[code] * scale
-
-
-class Kernels(TupleKind):
-    """The entry points for one set of parts. Each is compiled, or loaded, when first used."""
-
-    @cached_property
-    def step(self) -> Callable[[Address, int, int, int], float]:
-        return self.compile(_step_once, 0, 0, 0)
-
-    @cached_property
-    def run(self) -> Callable[..., int]:
-        codes, inputs = np.empty(0, np.int32), np.empty((0, 0), np.int64)
-        return self.compile(_run, codes, codes, inputs, 0, 0, np.empty(0), bulk=True)
-
-    @cached_property
-    def distribution(self) -> Callable[[Address, int, Floats], Any]:
-        return self.compile(_distribution, 0, np.empty(0))
-
-
-_KERNELS: dict[Any, Kernels] = {}
-
-
-def kernels_for(model: Model) -> Kernels:
-    if (kind := fingerprint(model)) not in _KERNELS:
-        _KERNELS[kind] = Kernels(model)
-    return _KERNELS[kind]

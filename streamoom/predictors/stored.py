@@ -12,11 +12,10 @@ from streamoom._native.jit import Floats32, Records
 from streamoom._storage.fields import UNLIMITED, Saved, exported, fill, restored
 from streamoom._storage.state import State, checked_array, checked_int, require
 from streamoom.context.ukkonen import START
+from streamoom.predictors import mixer
 from streamoom.predictors.engine import Engine
 from streamoom.predictors.histories import SHARED_FIELDS, UNKEYED, taken
 from streamoom.predictors.parts.interface import Part
-
-_NEWCOMER_WEIGHT = 1e-3
 
 
 class _Losses(NamedTuple):
@@ -71,8 +70,11 @@ def restore(engine: Engine, state: State) -> None:
         if part.name in state["parts"]:
             part.restore(state["parts"][part.name]["own"], shared)
     if state["parts"].keys() != {part.name for part in engine.parts}:
-        engine.votes["weight"] /= engine.votes["weight"].sum()
-    require(np.isclose(engine.votes["weight"].sum(), 1), "the mixer")
+        mixer.normalise(engine.votes)
+    weights, priors = engine.votes["weight"], engine.votes["prior"]
+    require(np.allclose([weights.sum(), priors.sum()], 1), "the mixer")
+    never_sleep = np.array([part.sleep is None for part in engine.parts])
+    require(((weights > 0) == (priors > 0)).all() and priors[never_sleep].all(), "the mixer")
     engine.share_out(_quotas(engine, state["quotas"]))
     engine.is_forgetting = bool(engine.forgotten)
     engine.install(shared)
@@ -124,7 +126,11 @@ def _restore_beside(
 ) -> None:
     """Take back what the engine holds for a part: its vote, and its share of each history."""
     if state is None:
-        engine.votes[index].weight = _NEWCOMER_WEIGHT
+        # If it can, it sleeps until the next trial, so that the model goes on as it was.
+        vote = engine.votes[index]
+        vote.weight = vote.prior = vote.earning = 0.0
+        if part.sleep is None:
+            mixer.put_on_trial(vote)
         return
     fill(engine.votes[index : index + 1], state["vote"])
     if part.history_fields:
@@ -141,4 +147,4 @@ def _quotas(engine: Engine, saved: State) -> list[int]:
         suffice = all(quota >= budget.least_quota for quota in quotas)
         if suffice and sum(quotas) <= budget.for_tables(reserved):
             return quotas
-    return budget.quotas(holders, reserved)
+    return engine.fair_quotas()

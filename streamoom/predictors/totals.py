@@ -2,8 +2,10 @@
 
 import numpy as np
 
-from streamoom._native.jit import Record, Records, inline, record
+from streamoom._native.arrays import enlarged
+from streamoom._native.jit import Flags, Record, Records, bulk_kernel, inline, record, wide
 from streamoom._storage.fields import saved
+from streamoom.context import ranking
 from streamoom.context.rules import novelty, snml2_weight
 
 STREAM = record(
@@ -51,7 +53,7 @@ def unit_and_novelty(stream: Record, gains: float) -> tuple[float, float]:
 
 
 @inline
-def count(stream: Record, symbols: Records, code: int, is_new: bool) -> None:
+def count(stream: Record, symbols: Records, nodes: Records, code: int, is_new: bool) -> None:
     """Count a symbol. A new one is enrolled with the next code, or with a vacant one."""
     if is_new:
         stream.n_codes = max(stream.n_codes, code + 1)
@@ -65,3 +67,37 @@ def count(stream: Record, symbols: Records, code: int, is_new: bool) -> None:
     gain = snml2_weight(symbol.tally) - 1
     stream.gains += gain - symbol.gain
     symbol.gain = gain
+    if len(nodes) > 0:
+        ranking.promote(nodes, symbols, len(nodes) - 1, code, wide(1))
+
+
+def ranked(nodes: Records, symbols: Records) -> Records:
+    """A ranking with a node for each of these codes, and then its anchor. `nodes` is the last."""
+    larger = enlarged(nodes[:-1], len(symbols) + 1)
+    if len(nodes):
+        larger[-1] = nodes[-1]
+    else:
+        _rank_all(larger, symbols)
+    return larger
+
+
+@bulk_kernel
+def _rank_all(nodes: Records, symbols: Records) -> None:
+    ranking.clear(nodes, len(symbols))
+    for code in range(len(symbols)):
+        if symbols[code].tally > 0:
+            ranking.promote(nodes, symbols, len(symbols), code, symbols[code].tally)
+
+
+@bulk_kernel
+def forget(stream: Records, symbols: Records, nodes: Records, forgotten: Flags) -> None:
+    """Leave those codes vacant."""
+    stream[0].gains = 0.0
+    for code, symbol in enumerate(symbols[: len(forgotten)]):
+        if forgotten[code]:
+            if len(nodes) > 0:
+                ranking.remove(nodes, symbols, len(nodes) - 1, code)
+            stream[0].n_known -= 1
+            stream[0].tally -= symbol.tally
+            symbol.tally, symbol.gain, symbol.n_owners = 0, 0.0, symbol.n_owners + 1
+        stream[0].gains += symbol.gain

@@ -47,19 +47,16 @@ def test_keys_and_end_reach_the_model(shell):
     assert report["bits_per_symbol"] == pytest.approx(bits.mean(), abs=1e-6)
 
 
-def test_sampled_accuracy_is_labelled_weighted_and_close(shell, monkeypatch):
-    # Easy at first and hard later, with a cycle that an even stride would fall in step with.
+def test_accuracy_is_exact_on_a_long_stream(shell, monkeypatch):
     rng = random.Random(0)
-    text = "a" * 70_000 + "".join("-" + rng.choice("abcd") for _ in range(65_000))
+    text = "a" * 70_000 + "".join("-" + rng.choice("abcd") for _ in range(5_000))
     report = shell.report("predict --chars", text)
-    assert report["guesses_checked"] < report["symbols"] / 2
-    assert report["accuracy"] == pytest.approx(
-        (70_000 + 65_000 * 1.25) / 200_000, abs=report["accuracy_margin"]
-    )
-    assert 0 < report["accuracy_margin"] < 0.03
+    assert (report["guesses_checked"], report["accuracy_margin"]) == (80_000, 0)
+    hits = so.Predictor().evaluate_sequence(text).hits
+    assert report["accuracy"] == pytest.approx(hits.mean(), abs=1e-6)
+    assert hits.sum() == pytest.approx(70_000 + 5_000 * 1.25, abs=150)
     monkeypatch.setattr("streamoom.cli.reading.source._BLOCK_BYTES", 9_999)
-    assert shell.report("predict --chars", text) == report
-    assert "estimated from" in shell.run("predict --chars", text).stdout
+    assert shell.report("predict --chars --exact", text) == report
 
 
 def test_lines_that_never_repeat_are_never_guessed_and_get_a_hint(shell):

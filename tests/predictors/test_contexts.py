@@ -124,6 +124,18 @@ class PlainModel:
             self.n_evicted += 1
         self.rows[name] = row
 
+    def introduce(self, code, now):
+        """The last digit of a new code starts from the tallies, if any has more than one."""
+        node, _, value, _ = [*self.spelling(code, -2)][-1]
+        tallies = [self.text.count(sibling) for sibling in range(node[0], code + 1, node[1])]
+        if node[1] == 1 or max(tallies) < 2:
+            return
+        if (row := self.rows.get(name := (0, (), node))) is None:
+            likeliest = max(range(value), key=lambda k: (tallies[k], k))
+            self.add_row(name, Row(now, [likeliest] * 2, tallies @ UNIT[: len(tallies)]))
+        else:
+            row.counts[value], row.logits[value] = 1, 0
+
     def learn(self, code, chosen, rounded_errors):
         """Returns the probability that the code had.
 
@@ -156,14 +168,16 @@ class PlainModel:
                     row.logits += error * 0.15 * rough_inverse_power(1 + 0.3 * row.errors, 3)
             if miss >= np.float32(0.05):
                 new_rows += [
-                    (name, Row(now, [value] * 2, UNIT[value], 0.15 * error, squared))
+                    (name, Row(now, [value] * 2, UNIT[value].copy(), 0.15 * error, squared))
                     for name in absent
                 ]
         for name, row in new_rows:
             self.add_row(name, row)
         self.text.append(code)
         self.hits.append(chosen == code)
-        self.known = max(self.known, code + 1)
+        if code == self.known:
+            self.known += 1
+            self.introduce(code, now + 1)
         return np.prod([proba[value] for value, proba, *_ in digits])
 
 

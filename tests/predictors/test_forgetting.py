@@ -3,12 +3,11 @@
 import logging
 import pickle
 
-import numpy as np
 import pytest
 
 import streamoom as so
 from streamoom import testing
-from tests.streams import KINDS, word_stream
+from tests.streams import KINDS, source_text, word_stream
 
 each_kind = pytest.mark.parametrize("kind", KINDS)
 CONTEXTUAL = [so.Predictor, so.SuffixTreePredictor, lambda **given: so.MarkovPredictor(1, **given)]
@@ -85,8 +84,16 @@ def test_a_model_says_once_that_it_has_begun_to_forget(caplog):
     model = so.Predictor(max_memory_mb=1)
     model.learn_sequence("abc" * 100)
     assert (model.forgotten, caplog.records) == ({}, [])
-    model.learn_sequence(np.random.default_rng(0).integers(200, size=30_000))
+    model.learn_sequence(source_text()[:40_000])
     assert {"text", "contexts"} <= set(model.forgotten)
     assert [record.levelno for record in caplog.records] == [logging.WARNING]
     assert "max_memory_mb=1," in caplog.text
     assert "forgotten at the memory bound: text" in model.debug_one({})
+
+
+def test_a_new_symbol_takes_nothing_from_the_one_whose_digits_it_shares():
+    model = so.SuffixTreePredictor()
+    model.learn_sequence(["pay", "home"] * 3_000 + [*range(14), "home"])
+    assert model._engine.alphabet.codes[13] % 15 == model._engine.alphabet.codes["pay"]
+    proba = model.predict_proba_one({})
+    assert proba[13] < 0.02 * proba["pay"]

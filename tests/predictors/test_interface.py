@@ -246,7 +246,7 @@ def test_debug_one_explains_each_part():
     model = so.Predictor()
     model.learn_sequence("the cat sat. " * 200 + "xthe c")
     report = model.debug_one({})
-    assert [line.split()[0] for line in report.splitlines()[1:6]] == list(model.weights)
+    assert [line.split()[0] for line in report.splitlines()[1:7]] == list(model.weights)
     assert "'a'" in report.splitlines()[4]
     assert "5 symbols, ending 't' 'h' 'e' ' ' 'c'" in report
     assert "OOM dimension: " in report
@@ -258,7 +258,7 @@ def test_debug_one_explains_each_part():
 def test_fields_that_a_model_was_not_told_of_are_reported_once(kind, method):
     model = kind()
     model.learn_sequence([1, 2])
-    with pytest.warns(UserWarning, match=r"ignores x = \{'case': 7\}.*key=") as caught:
+    with pytest.warns(UserWarning, match=r"ignores the fields \['case'\].*key=") as caught:
         _ = [getattr(model, method)({"case": 7}, 1) for _ in range(3)]
     assert [warning.filename for warning in caught] == [__file__]
 

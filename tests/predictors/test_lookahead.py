@@ -69,5 +69,5 @@ def test_top_k_is_the_head_of_the_sorted_distribution(kind, k, length):
     model = kind(alphabet=range(3_001) if length < 100 else None)
     model.learn_sequence(word_stream(length))
     ranking = sorted(model.predict_proba_one({}).items(), key=lambda item: -item[1])
-    assert model.top_k({}, k) == ranking[:k]
+    assert dict(model.top_k({}, k)) == pytest.approx(dict(ranking[:k]), rel=1e-12)
     assert model.predict_one({}) == ranking[0][0]

@@ -3,7 +3,6 @@
 import gc
 import pickle
 import tracemalloc
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -145,8 +144,7 @@ def test_tables_fill_the_bound_and_give_way_to_keys_that_come_late(megabytes):
 @given(st.lists(st.tuples(st.integers(0, 2**22), st.integers(1, 9)), min_size=1, max_size=5))
 def test_quotas_are_max_min_fair(claims):
     budget = Budget(4 * MB, False, 0)
-    holders = [SimpleNamespace(used_bytes=used, memory_share=share) for used, share in claims]
-    pool, quotas = budget.for_tables(0), budget.quotas(holders, 0)
+    pool, quotas = budget.for_tables(0), budget.quotas(*zip(*claims, strict=True), 0)
     assert pool - 2 * len(claims) <= sum(quotas) <= pool
     for (used, share), quota in zip(claims, quotas, strict=True):
         fair = pool * share // sum(share for _, share in claims)

@@ -158,4 +158,6 @@ def test_the_mixer_is_soft_bayes_with_a_fixed_share(n_parts, seed, start):
         posterior = weights * probas / (weights @ probas)
         share = 0.3 / (clock + 2) + 1e-6
         weights = (1 - share) * (0.8 * weights + 0.2 * posterior) + share / n_parts
-    assert mixer.review(votes, 400, 800) == pytest.approx(-np.log2(given_out).mean(axis=0) / 2)
+    votes["reviewed"] = 2_800
+    mixer.review(votes, 3_200)  # half of a record of 800
+    assert votes["recent_bits"] == pytest.approx(-np.log2(given_out).mean(axis=0) / 2)

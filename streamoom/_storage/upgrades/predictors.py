@@ -38,7 +38,10 @@ def upgraded_predictor(state: State) -> State:
             "n_forgotten": int(lasting["stream"]["written"][0]) - len(lasting["text"]),
             "peak_length": 0,
         },
-        "schedule": {"next_flush": np.array([lasting["sweep"]], np.int64)},
+        "schedule": {
+            "next_flush": np.array([lasting["sweep"]], np.int64),
+            "next_trial": lasting["stream"]["clock"] + 4_096,
+        },
         "losses": lasting,
         "budget": {"symbols": for_symbols, "keys": 1, "next_review": 0},
         "quotas": {},
@@ -60,9 +63,12 @@ def _part(name: str, lasting: State, working: State) -> State:
     elif name == "contexts":
         own = _context_mixer(working)
     elif name == "oom":
-        own = {"reestimator": upgraded_reestimator(lasting["oom"]), "reviewed": lasting["reviewed"]}
+        own = upgraded_reestimator(lasting["oom"])
+    vote = {field: column[index] for field, column in working["mixer"].items()}
+    vote |= {"prior": 1 / np.count_nonzero(working["mixer"]["weight"]), "earning": 1.0}
+    vote |= {"weight_sum": 0.0, "bits_sum": 0.0, "reviewed": lasting["reviewed"], "wakes": 0}
     return {
-        "vote": {field: column[index : index + 1] for field, column in working["mixer"].items()},
+        "vote": {field: np.array([value]) for field, value in vote.items()},
         "histories": {**lasting["histories"], **working["matches"]},
         "states": states if name == "oom" else states[:, :0],
         "own": own,

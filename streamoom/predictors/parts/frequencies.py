@@ -5,7 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from streamoom._native.jit import Floats, Record, Records, inline, record
+from streamoom.predictors import offers
 from streamoom.predictors.histories import UNKNOWN
+from streamoom.predictors.offers import Search
 from streamoom.predictors.parts.interface import Part
 from streamoom.predictors.shared import Shared
 from streamoom.predictors.totals import unit_and_novelty
@@ -33,9 +35,22 @@ class Frequencies(NamedTuple):
             out[code] += unit * (1 + shared.symbols[code].gain)
         out[-1] += vote.weight * self.head[0].novel
 
+    @inline
+    def offer(self, shared: Shared, vote: Record, search: Search, node: int, mass: float) -> None:
+        offers.offer_by_frequency(search, shared, vote, node, 0.0, self.head[0].unit)
+
+    @inline
+    def draw(self, shared: Shared, vote: Record, search: Search) -> None:
+        nodes, head = shared.ranking, search.head[0]
+        if offers.draws_a_gain(search, shared, shared.stream[0].gains):
+            head.drawn = offers.draw_by_gain(search, nodes, shared.symbols, len(nodes) - 1)
+        else:
+            head.drawn = offers.draw_evenly(search, shared)
+
 
 class FrequenciesPart(Part):
     name = "frequencies"
+    needs_ranking = True
     markov_order = 0
 
     def start(self, max_bytes: int) -> None:

@@ -11,10 +11,14 @@ mixer. In the order of a step they are as follows, and those marked * are requir
     observe(slot, code, learning)  The code joins the history, so `score` must not read that.
     fetch()                        Go on fetching, now that the first reads have arrived.
   * score(code)                    Set `vote.proba`. The code `UNKNOWN` stands for any new symbol.
-    learn(slot, code, is_new)      Follows `score`. Set `schedule.waiting` to have `grow` called.
+    learn(slot, code, is_new)      Follows `score` and the update of the totals. Set
+                                   `schedule.waiting` to have `grow` called.
   * spread(out, scratch)           Follows `predict`. Add `vote.weight` times each code's
                                    probability to `out`, and that of any new symbol to `out[-1]`.
+    offer(search, node, mass)      Follows `predict`. Offer what a node covers: see `offers.py`.
+    draw(search)                   Follows `predict`. Set `search.head[0].drawn` to a known code.
 
+Without the last two, `top_k` and `sample` try every code. A sleeping part is never called.
 Only `refresh`, `observe` and `learn` may change anything but scratch space.
 """
 
@@ -29,6 +33,7 @@ from streamoom._native import arrays
 from streamoom._native.jit import Flags, Record, Records, inline
 from streamoom._storage.state import State
 from streamoom.predictors.budget import Holder
+from streamoom.predictors.mixer import Sleep
 from streamoom.predictors.shared import NEVER, Shared
 
 
@@ -38,6 +43,7 @@ class Part(Holder):
     arrays: Any  # what kernels see. Any method below may replace it with another of its type
 
     needs_text = False  # whether it reads `shared.tree`
+    needs_ranking = False  # whether it reads `shared.ranking`
     n_lags = 1  # how many of a history's last symbols it reads
     markov_order: int | None = None  # how many last symbols decide its prediction, if any do
     history_fields: ClassVar[dict[str, Any]] = {}  # added to each history's head, as zeros
@@ -46,6 +52,7 @@ class Part(Holder):
     reserved_bytes = 0  # memory that is its own for good
     due = NEVER  # the clock at which `work` is next called
     n_failures = 0  # of its work
+    sleep: Sleep | None = None  # None keeps it awake
 
     def start(self, max_bytes: int) -> None:
         """Allocate `arrays`, given the memory that all parts together usually have."""
@@ -55,6 +62,9 @@ class Part(Holder):
 
     def work(self, shared: Shared, votes: Records, index: int) -> None:
         """Do a slice of slow work. `votes[index]` is its own."""
+
+    def wake(self, shared: Shared) -> None:
+        """Catch up with what it missed in its sleep."""
 
     def forget(self, shared: Shared, forgotten: Flags, since: int) -> None:
         """Drop what it knows of those codes. None has come since the clock showed `since`."""
@@ -87,8 +97,13 @@ def _vote(votes: Records, index: int) -> Record:
     return votes[index]
 
 
-def _each_part(typing_context: Any, model: Any, method: Any, arguments: Any) -> Any:
-    """`each_part(model, "name", (...))`: call that method of every part that has it."""
+@inline
+def _is_called(vote: Record, index: int, only: int) -> bool:
+    return bool(vote.prior > 0 and (only < 0 or only == index))
+
+
+def _call_parts(typing_context: Any, model: Any, only: Any, method: Any, arguments: Any) -> Any:
+    """`call_parts(model, index, "name", (...))`: call a method of that part, or of ALL."""
     if not isinstance(method, types.StringLiteral):
         return None
     shared_type, votes_type, part_types = model
@@ -101,21 +116,18 @@ def _each_part(typing_context: Any, model: Any, method: Any, arguments: Any) -> 
             return found.return_type, context.get_function(callee, found)(builder, given)
 
         shared, votes, parts = (builder.extract_value(values[0], k) for k in range(len(model)))
-        rest = [(kind, builder.extract_value(values[2], k)) for k, kind in enumerate(arguments)]
+        rest = [(kind, builder.extract_value(values[3], k)) for k, kind in enumerate(arguments)]
         for k, kind in enumerate(part_types):
             if function := getattr(kind.instance_class, method.literal_value, None):
                 index = types.intp, context.get_constant(types.intp, k)
                 vote = call(_vote, (votes_type, votes), index)
-                call(
-                    function,
-                    (kind, builder.extract_value(parts, k)),
-                    (shared_type, shared),
-                    vote,
-                    *rest,
-                )
+                part = kind, builder.extract_value(parts, k)
+                with builder.if_then(call(_is_called, vote, index, (types.intp, values[1]))[1]):
+                    call(function, part, (shared_type, shared), vote, *rest)
         return context.get_dummy_value()
 
-    return types.none(model, method, arguments), build
+    return types.none(model, types.intp, method, arguments), build
 
 
-each_part = intrinsic(prefer_literal=True)(_each_part)
+ALL = -1
+call_parts = intrinsic(prefer_literal=True)(_call_parts)

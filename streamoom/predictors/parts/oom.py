@@ -17,23 +17,23 @@ from streamoom._native.jit import (
     inline,
     record,
     subroutine,
+    wide,
 )
 from streamoom._storage.fields import SIGNED, saved
-from streamoom._storage.state import State, checked_int
+from streamoom._storage.state import State
 from streamoom.oom.online import bank as ooms
 from streamoom.oom.online.bank import MAX_CLASSES, REST, Bank, class_of
 from streamoom.oom.online.limits import MIN_BYTES
 from streamoom.oom.online.reestimator import Reestimator
-from streamoom.predictors import mixer
+from streamoom.predictors import mixer, offers
 from streamoom.predictors.histories import PIECE, UNKNOWN, Histories, back
+from streamoom.predictors.offers import Search
 from streamoom.predictors.parts.interface import Part
 from streamoom.predictors.shared import Shared
 from streamoom.predictors.totals import unit_and_novelty
 
 # Its share of the parts' memory: beside the context mixer, and with no rival.
 _RIVALLED_SHARE, _SOLE_SHARE = 2 / 17, 2 / 7
-# The parts' recent record covers a quarter of the stream, within these limits.
-_SHORTEST_RECORD, _LONGEST_RECORD = 500, 20_000
 
 _HEAD = record(
     named_tally=np.int64,  # how often the symbols with a class of their own have come
@@ -107,12 +107,36 @@ class HiddenState(NamedTuple):
             out[code] += vote.weight * _probability(self, shared.symbols, code)
         out[-1] += vote.weight * self.head[0].novel
 
+    @inline
+    def offer(self, shared: Shared, vote: Record, search: Search, node: int, mass: float) -> None:
+        head = self.head[0]
+        if node == offers.TOP:
+            for code in self.bank.members[1 : self.bank.head[0].n_classes]:
+                proba = _probability(self, shared.symbols, wide(code))
+                offers.offer_code(search, vote, proba, wide(code))
+        per_tally = (1 - head.novel) * head.rest_scale
+        offers.offer_by_frequency(search, shared, vote, node, per_tally, 0.0)
+
+    @inline
+    def draw(self, shared: Shared, vote: Record, search: Search) -> None:
+        point = offers.random_point(search)
+        for cls in range(1, self.bank.head[0].n_classes):
+            point -= self.head[0].named_scale * self.classes[cls]
+            if point < 0:
+                search.head[0].drawn = self.bank.members[cls]
+                return
+        for _ in range(offers.MOST_TRIES):
+            code = offers.draw_by_frequency(search, shared)
+            if code >= 0 and class_of(self.bank, code) == REST:
+                search.head[0].drawn = code
+                return
+
 
 class OOMPart(Part):
     """If `rivalled`, it spends less on re-estimation while other parts predict better."""
 
     name = "oom"
-    needs_text = True
+    needs_text = needs_ranking = True
     history_fields: ClassVar[dict[str, Any]] = {
         "version": saved(np.int64, *SIGNED)  # of the OOMs that the history's state refers to
     }
@@ -120,7 +144,6 @@ class OOMPart(Part):
 
     def __init__(self, method: str, dim: int | None, rivalled: bool) -> None:
         self._method, self._dim, self._rivalled = method, dim, rivalled
-        self._reviewed = 0  # the clock at the last slice of work
 
     def start(self, max_bytes: int) -> None:
         share = _RIVALLED_SHARE if self._rivalled else _SOLE_SHARE
@@ -131,10 +154,11 @@ class OOMPart(Part):
 
     def work(self, shared: Shared, votes: Records, index: int) -> None:
         clock, written = int(shared.stream[0].clock), int(shared.stream[0].written)
-        horizon = min(max(clock // 4, _SHORTEST_RECORD), _LONGEST_RECORD)
-        recent_bits = mixer.review(votes, clock - self._reviewed, horizon)
-        shortfall = float(recent_bits[index] - np.delete(recent_bits, index).min())
-        self._reviewed = clock
+        mixer.review(votes, clock)
+        rivals = np.delete(votes, index)
+        shortfall = float(
+            votes[index].recent_bits - rivals["recent_bits"][rivals["prior"] > 0].min()
+        )
         self.reestimator.work(shared.tree, clock, written, shortfall * self._rivalled)
         self._follow_reestimator(shared)
 
@@ -160,10 +184,8 @@ class OOMPart(Part):
         return [f"OOM dimension: {self.reestimator.dim or 'not yet estimated'}{failed}"]
 
     def export(self) -> State:
-        return {"reestimator": self.reestimator.export(), "reviewed": self._reviewed}
+        return self.reestimator.export()
 
     def restore(self, state: State, shared: Shared) -> None:
-        self.reestimator.restore(state["reestimator"], int(shared.stream[0].n_codes))
-        latest = min(int(shared.stream[0].clock), self.reestimator.due - 1)
-        self._reviewed = min(checked_int(state["reviewed"], "the OOM's schedule"), latest)
+        self.reestimator.restore(state, int(shared.stream[0].n_codes))
         self._follow_reestimator(shared)

@@ -5,7 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from streamoom._native.jit import Floats, Record, Records, inline, record
+from streamoom.predictors import offers
 from streamoom.predictors.histories import UNKNOWN
+from streamoom.predictors.offers import Search
 from streamoom.predictors.parts.interface import Part
 from streamoom.predictors.shared import Shared
 from streamoom.predictors.totals import unit_and_novelty
@@ -30,6 +32,14 @@ class Uniform(NamedTuple):
         for code in range(len(out) - 1):
             out[code] += unit
         out[-1] += vote.weight * self.head[0].novel
+
+    @inline
+    def offer(self, shared: Shared, vote: Record, search: Search, node: int, mass: float) -> None:
+        offers.set_floor(search, vote, self.head[0].unit)
+
+    @inline
+    def draw(self, shared: Shared, vote: Record, search: Search) -> None:
+        search.head[0].drawn = offers.draw_evenly(search, shared)
 
 
 class UniformPart(Part):

@@ -7,6 +7,7 @@ longest match expects. A softmax makes that a distribution, and every weight tak
 gradient of its codelength, scaled as in RMSProp.
 """
 
+import math
 from collections.abc import Sequence
 from functools import cache
 from typing import Any, NamedTuple
@@ -92,6 +93,7 @@ _QUERY = record(  # about the history in question
     match_kind=np.int64,
     weight_set=np.int64,
     admits_new=np.int64,
+    codes_reused=np.int64,  # whether any symbol has been forgotten
     n_digits=np.int64,  # of the code in question
 )
 _BITS_OF_ONE = 0x3F7A0000  # just under 1.0 as a float32, which centres the error
@@ -274,6 +276,30 @@ def add_rows(network: Network, digit: Record, now: int) -> None:
             store(row.counts, 0, one_hot(digit.value))
             row.errors, row.tally, row.distinct = _squared(error), 1, 1
             row.latest = digit.value << 4 | digit.value
+
+
+@inline
+def shared_row(network: Network, node: int, now: int) -> int:
+    """A node's row in the first context, which every history has. It is made if need be."""
+    key = mix(network.contexts[0].first_key, node)
+    index = find(network.table, key)
+    if index == MISSING:
+        index = vacate(network.table, now)
+        enter(network.table, index, key, now)
+        row = network.table.rows[index]
+        store(row.logits, 0, splat(0))
+        store(row.counts, 0, splat(0))
+        row.errors = row.tally = row.distinct = row.latest = 0
+    return index
+
+
+@inline
+def set_count(row: Record, value: int, count: int) -> None:
+    """Give a value that count, and forget all else about it. Logits hold what a byte cannot."""
+    row.distinct += (count > 0) - (row.counts[value] > 0)
+    row.tally += min(count, _MAX_COUNT) - row.counts[value]
+    row.counts[value] = min(count, _MAX_COUNT)
+    row.logits[value] = min(math.log2(max(count / _MAX_COUNT, 1)) * _LOGIT_UNIT, _MAX_LOGIT)
 
 
 @inline
