@@ -13,13 +13,14 @@ from streamoom._core.interrupts import deferred_interrupts
 from streamoom._core.symbols import Symbol, brief, check_symbol, field_of, spelling
 from streamoom._storage.fields import exported
 from streamoom._storage.state import State, checked_int, require
+from streamoom.anomaly import required
 from streamoom.anomaly.novelty import is_new
 from streamoom.anomaly.quantiles import ADD_TO_ALL, new_windows, restore_windows
 from streamoom.anomaly.scores import Surprise, alarm
 from streamoom.predictors.models import MarkovPredictor
 
 MAX_EVENTS = 1_000_000
-_WARM_UP = 50  # sessions
+_WARM_UP, _WARM_UP_FOR_UNKNOWN = 50, 10  # sessions
 # The threshold is extrapolated from these quantiles, which a few faulty sessions barely move.
 _TAIL_SHARE, _BODY_SHARE = 0.03, 0.1
 _USUAL_BITS = 4.0  # of one token
@@ -103,17 +104,13 @@ class _View:
             place, highest = int(bits.argmax()), float(bits.max())
         tail, body = self.windows["quantile"].tolist()
         threshold = tail + max(design.margin, design.spread * (tail - body - 1))
-        threshold = max(
-            threshold, min(design.least_bits, tail + _WIDEST_MARGIN_BITS, math.log2(n_learnt + 1))
-        )
-        return _Finding(highest / threshold, highest, tokens, place)
+        least = min(design.least_bits, tail + _WIDEST_MARGIN_BITS, math.log2(n_learnt + 1))
+        return _Finding(highest / max(threshold, least), highest, tokens, place)
 
     def expected_at(self, tokens: list[Token], place: int) -> Token:
         """The likeliest token at that place, found by scoring each as a sequence of its own."""
-        context, known = (
-            tokens[max(place - self.model.order, 0) : place],
-            self.model.predict_proba_one({}),
-        )
+        context = tokens[max(place - self.model.order, 0) : place]
+        known = self.model.predict_proba_one({})
         trials = [token for last in known for token in (*context, last, _END)]
         bits = self.model.score_sequence(trials)[len(context) :: len(context) + 2]
         return list(known)[bits.argmin()] if known else _END
@@ -125,14 +122,15 @@ class SessionDetector(Estimator, base.AnomalyDetector):
     It learns online, with no labels, and a few faulty sessions among the rest do little harm. Two
     Markov models give codelengths: one to the events in order, and one to the count of each. A
     score is the highest of those, as a multiple of its model's threshold, so an alarm is a score
-    above 1. So is a session in which most events are unknown. The first 50 sessions score 0.
+    above 1. So is a session in which most events are unknown, or which lacks several that nearly
+    all sessions hold. The first 50 sessions score 0, unless they are unknown after the tenth.
 
     Parameters
     ----------
     on
         The field of `x` that holds the session: a list of symbols.
     max_memory_mb
-        The bound on `nbytes`, from 2 up. There the stalest counts and symbols are forgotten.
+        The bound on `nbytes`, from 3 up. There the stalest counts and symbols are forgotten.
 
     Examples
     --------
@@ -150,11 +148,12 @@ class SessionDetector(Estimator, base.AnomalyDetector):
     def __init__(self, on: Symbol = "events", max_memory_mb: float = 256) -> None:
         self.on, self.max_memory_mb = on, max_memory_mb
         check_symbol(on, "on")
-        if (half := max_bytes(max_memory_mb) / 2**21) < 1:
-            raise ValueError(f"max_memory_mb must be at least 2, not {max_memory_mb!r}")
+        if (half := (max_bytes(max_memory_mb) - 2 * required.NBYTES) / 2**21) < 1:
+            raise ValueError(f"max_memory_mb must be at least 3, not {max_memory_mb!r}")
         self._field, self._n_learnt = on, 0
         self._last: tuple[Any, list[_Finding]] = None, []
         self._order, self._counts = _View(_ORDER, half), _View(_COUNTS, half)
+        self._required = required.RequiredEvents()
         self._keep(on=on, max_memory_mb=max_memory_mb)
 
     def _events(self, x: Features) -> list[Any]:
@@ -180,17 +179,18 @@ class SessionDetector(Estimator, base.AnomalyDetector):
                     view.model.learn_sequence(found.tokens)
                     if self._n_learnt >= _WARM_UP // 2:
                         ADD_TO_ALL.call(view.windows, found.bits)
+                self._required.learn(dict.fromkeys(events))
                 self._n_learnt += 1
 
     def score_one(self, x: Features) -> Surprise:
         """How odd the session is: above 1 for an alarm. Nothing is learnt."""
         events = self._events(x)
         with self._lock:
-            if not self.is_warm():
-                return Surprise(0.0)
-            score = max(found.score for found in self._findings(events))
-            if score <= 1 and not self._is_mostly_unknown(events):
-                return Surprise(score)
+            if self._n_learnt < _WARM_UP_FOR_UNKNOWN or not self._is_mostly_unknown(events):
+                if not self.is_warm():
+                    return Surprise(0.0)
+                if (score := self._score(events)) <= 1:
+                    return Surprise(score)
             oddity = self._explain(events)
             return alarm(oddity.score, oddity.reason, oddity.expected)
 
@@ -211,6 +211,10 @@ class SessionDetector(Estimator, base.AnomalyDetector):
             self._last = question, [view.oddest(events, self._n_learnt) for view in views]
         return self._last[1]
 
+    def _score(self, events: list[Any]) -> float:
+        lacking = sum(self._required.lacking(set(events)).values()) / required.THRESHOLD_BITS
+        return max(lacking, *(found.score for found in self._findings(events)))
+
     def _unknown(self, events: list[Any]) -> set[Any]:
         return {event for event in set(events) if is_new(self._order.model, (event,))}
 
@@ -222,7 +226,7 @@ class SessionDetector(Estimator, base.AnomalyDetector):
         # A wrong count upsets the order too, and is then the better account.
         is_count = by_count.score > min(by_order.score, 1)
         _, bits, tokens, place = by_count if is_count else by_order
-        score = max(by_order.score, by_count.score)
+        score = self._score(events)
         unknown, event = self._unknown(events), (*tokens[place], None)[0]
         if self._is_mostly_unknown(events):
             score += 1
@@ -230,6 +234,9 @@ class SessionDetector(Estimator, base.AnomalyDetector):
             event = next(filter(unknown.__contains__, events))
         if event in unknown:
             return Oddity("new", event, events.index(event), None, bits, score)
+        if max(by_order.score, by_count.score) <= 1 < score:
+            lacking = self._required.lacking(set(events))
+            return Oddity("count", next(iter(lacking)), None, None, sum(lacking.values()), score)
         if not is_count:
             expected = (*self._order.expected_at(tokens, place), None)[0]
             return Oddity("order", event, place, expected, bits, score)
@@ -252,7 +259,8 @@ class SessionDetector(Estimator, base.AnomalyDetector):
     @property
     def nbytes(self) -> int:
         """The memory held, in bytes."""
-        return sum(view.model.nbytes + view.windows.nbytes for view in (self._order, self._counts))
+        views = self._order, self._counts
+        return sum(view.model.nbytes + view.windows.nbytes for view in views) + required.NBYTES
 
     def _export(self) -> State:
         with self._lock:
@@ -264,11 +272,13 @@ class SessionDetector(Estimator, base.AnomalyDetector):
                 "parameters": dict(self._parameters),
                 "n_learnt": self._n_learnt,
                 "views": views,
+                "required": self._required.export(),
             }
 
     def _restore(self, state: State) -> None:
         self._start_from(state)
         self._n_learnt = checked_int(state["n_learnt"], "n_learnt")
+        self._required.restore(state["required"])
         for view, saved in zip((self._order, self._counts), state["views"], strict=True):
             view.model.__setstate__(saved["model"])
             require(view.model.key is None and view.model.end == _END, "a session's model")

@@ -5,7 +5,7 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 
-from streamoom.logs.lexicon import CALENDAR
+from streamoom.logs.lexicon import CALENDAR, LEVELS
 
 CONTINUATION = "continuation"  # the field of `x` that marks a line as no event of its own
 
@@ -28,9 +28,10 @@ _DATES = [
 ]
 _UNIX_TIME = re.compile(r"\[?(1\d{9}(?:\.\d+)?)(?![\w.])")
 
-# A frame is indented, but an indented time stamp or number begins a line of its own.
+# A frame is indented, but a padded number, bracket or level begins a line of its own.
 _TRACE = re.compile(
-    r"\s+(?![\s\d])|\s*$|Caused by:|Traceback \(most recent call last\)|goroutine \d+ \["
+    rf"\s+(?![\s\d\[]|(?i:{'|'.join(LEVELS.split())})\b)|\s*$"
+    r"|Caused by:|Traceback \(most recent call last\)|goroutine \d+ \["
     r"|During handling of the above exception|The above exception was the direct cause"
     r"|(?:[\w$]+\.)+[\w$]*(?:Exception|Error|Throwable)(?::|\s*$)"
 )

@@ -82,11 +82,27 @@ def test_it_names_the_event_that_is_lacking():
     assert trained(replicated).explain_one({"events": session})[:2] == ("count", "confirm")
 
 
+def test_a_session_cut_short_stays_odd_though_it_has_often_been_learnt():
+    rng, detector = random.Random(0), so.SessionDetector()
+    for t in range(3_000):
+        detector.learn_one({"events": replicated(rng)[: 2 if t % 250 == 9 else None]})
+    assert flagged(detector, [replicated(rng) for _ in range(300)]) == 0
+    assert flagged(detector, [["allocate", "receive"]]) == 1
+    assert detector.explain_one({"events": ["allocate", "receive"]})[:3] == ("count", "store", None)
+
+
+def test_unknown_symbols_stand_out_before_the_warm_up_ends():
+    detector = so.SessionDetector()
+    for _ in range(10):
+        detector.learn_one({"events": ["a", "b"]})
+    assert [flagged(detector, [s]) for s in (["b", "a"], ["x", "y"])] == [0, 1]
+
+
 def test_unknown_symbols_never_look_normal_even_where_new_ones_are_common():
-    detector = so.SessionDetector(max_memory_mb=2)
+    detector = so.SessionDetector(max_memory_mb=3)
     for k in range(3_000):
         detector.learn_one({"events": ["home", f"item {k}", "cart", "home"]})
-    assert detector.nbytes <= 2 * 2**20
+    assert detector.nbytes <= 3 * 2**20
     assert flagged(detector, [["home", "item new", "cart", "home"]]) == 0
     assert flagged(detector, [["x"], ["x", "y", "z"], ["home", "x", "y"]]) == 3
 
@@ -109,7 +125,7 @@ def test_no_symbol_is_reserved_and_a_loaded_detector_goes_on_alike():
 
 
 def test_it_learns_a_session_or_does_not():
-    detector = so.SessionDetector(max_memory_mb=2)
+    detector = so.SessionDetector(max_memory_mb=3)
     detector.learn_one({"events": ["a"]})
     x = {"events": ["a"]}
     check_all_or_nothing(

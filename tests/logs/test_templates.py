@@ -148,6 +148,14 @@ def test_a_stack_trace_belongs_to_the_line_before_it(trace):
     assert pipeline[-1].n_learnt == 441
 
 
+def test_a_padded_level_begins_a_line_of_its_own():
+    assert events(["ERROR down", " INFO up", " [warn] slow"]) == [
+        "ERROR down",
+        "INFO up",
+        "warn slow",
+    ]
+
+
 def test_names_and_ids_raise_no_alarm():
     rng = random.Random(0)
     lines = [line(HEADERS[1] + form, rng) for _ in range(1_000) for form in MESSAGES[:3]]
