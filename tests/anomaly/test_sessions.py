@@ -85,10 +85,10 @@ def test_it_names_the_event_that_is_lacking():
 def test_a_session_cut_short_stays_odd_though_it_has_often_been_learnt():
     rng, detector = random.Random(0), so.SessionDetector()
     for t in range(3_000):
-        detector.learn_one({"events": replicated(rng)[: 2 if t % 250 == 9 else None]})
+        detector.learn_one({"events": replicated(rng)[: 1 if t % 200 == 9 else None]})
     assert flagged(detector, [replicated(rng) for _ in range(300)]) == 0
-    assert flagged(detector, [["allocate", "receive"]]) == 1
-    assert detector.explain_one({"events": ["allocate", "receive"]})[:3] == ("count", "store", None)
+    assert flagged(detector, [["allocate"]]) == 1
+    assert detector.explain_one({"events": ["allocate"]})[:3] == ("count", "receive", None)
 
 
 def test_unknown_symbols_stand_out_before_the_warm_up_ends():
