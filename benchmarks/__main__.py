@@ -8,7 +8,18 @@ from pathlib import Path
 # One core for everyone, so that CPU times compare. It must be set before numpy loads.
 os.environ["OPENBLAS_NUM_THREADS"] = os.environ["OMP_NUM_THREADS"] = "1"
 
-USUAL = ["quality", "parts", "symbols", "features", "oom", "snls", "alarms", "commands", "startup"]
+USUAL = [
+    "quality",
+    "parts",
+    "symbols",
+    "clicks",
+    "features",
+    "oom",
+    "snls",
+    "alarms",
+    "commands",
+    "startup",
+]
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("sections", nargs="*", help=f"by default {', '.join(USUAL)}; or endurance")

@@ -107,3 +107,22 @@ def event_logs(folder, limit=50_000):
         ]
         keys, symbols = map(list, zip(*ended[:limit], strict=True))
         yield Stream(name, symbols, keys)
+
+
+def shop(seed, n_items=20_000, n_visits=60_000):
+    """Visits to a made-up shop, for training and testing. Each wanders among similar items."""
+    rng, visits = np.random.default_rng(seed), []
+    for centre in n_items * rng.random(n_visits) ** 2:
+        items = (centre + rng.laplace(0, 12, 1 + rng.geometric(0.25))).astype(int) % n_items
+        for t in np.flatnonzero(rng.random(len(items)) < 0.15):
+            items[t] = items[rng.integers(t + 1)]
+        visits.append(items.tolist())
+    return "A made-up shop", visits[:-2_000], visits[-2_000:]
+
+
+def clicks(folder):
+    """From NAME.train and NAME.test, with a session on each line."""
+    sessions = {}
+    for name, text in _contents(folder, "clicks"):
+        sessions.setdefault(name, []).append([line.split() for line in text.decode().splitlines()])
+    return [(name, train, test) for name, (test, train) in sessions.items()]

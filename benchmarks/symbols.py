@@ -60,7 +60,10 @@ def measure(length, size, keyed, seed):
     """Rows for the three tables."""
     symbols, keys = data.events(length + TIMED_EVENTS, size, keyed, seed)
     later_keys = keys[length:].tolist() if keyed else [None] * TIMED_EVENTS
-    later = [({"case": k}, y) for k, y in zip(later_keys, symbols[length:].tolist(), strict=True)]
+    later = [
+        ({"case": k} if keyed else {}, y)
+        for k, y in zip(later_keys, symbols[length:].tolist(), strict=True)
+    ]
     symbols, keys = symbols[:length], keys[:length] if keyed else None
 
     def learn(kind):

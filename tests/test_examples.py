@@ -47,3 +47,8 @@ def test_the_airline_forecast_beats_last_year(tmp_path):
 
 def test_only_the_peeking_predictor_fails():
     assert run("own_predictor") == ["Peeking"]
+
+
+def test_the_next_page_is_found_far_more_often_than_by_counting_successors():
+    shares = run("next_page")
+    assert shares["Predictor"] > 1.4 * shares["counting successors"]
