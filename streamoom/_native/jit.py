@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamoom._native.cache import KernelCache, source_digest
+from streamoom._native.linking import LinkOnlyCompiler
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Floats: TypeAlias = NDArray[np.float64]
@@ -26,6 +27,7 @@ wide: Callable[[Any], int] = cast(Any, np.int64)
 # Without its runtime numba counts no references, which makes a call several times cheaper.
 # In return a kernel cannot allocate: its caller passes every array that it writes.
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_INNER_OPTIONS = {**_OPTIONS, "no_cpython_wrapper": True, "pipeline_class": LinkOnlyCompiler}
 _SPECIALISED: list[Any] = []  # an entry point does not keep its compiled code alive
 
 
@@ -41,13 +43,12 @@ def _compile(function: Function, variant: str = "", **options: Any) -> Function:
 
 def inline(function: Function) -> Function:
     """Compile a small function into the kernels that call it. Python cannot call it."""
-    options = {"forceinline": True, "no_cpython_wrapper": True}
-    return cast(Function, numba.njit(function, **_OPTIONS, **options))
+    return cast(Function, numba.njit(function, forceinline=True, **_INNER_OPTIONS))
 
 
 def subroutine(function: Function) -> Function:
     """Compile a large function once, for several kernels to call. Python cannot call it."""
-    return cast(Function, numba.njit(function, no_cpython_wrapper=True, **_OPTIONS))
+    return cast(Function, numba.njit(function, **_INNER_OPTIONS))
 
 
 def kernel(function: Function) -> Function:
