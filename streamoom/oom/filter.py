@@ -56,7 +56,7 @@ LAYOUT = record(
     moved=np.int64,  # (width,): scratch for `move`
     negative=np.float32,  # written by `weigh`: how much probability was below zero
     mass=np.float32,  # written by `weigh`: the sum of `proba`
-    weight=np.float64,  # among the models of a bank
+    weight=np.float64,  # among the models of an ensemble
 )
 
 

@@ -1,4 +1,4 @@
-"""The bank, the re-estimator and `OOMPredictor`."""
+"""The ensemble, the re-estimator and `OOMPredictor`."""
 
 import copy
 import pickle
@@ -81,9 +81,9 @@ def test_a_worse_estimate_is_not_adopted(monkeypatch):
         return fit._replace(estimate=fit.estimate._replace(operators=operators))
 
     monkeypatch.setattr(job, "_by_clg", scrambled)
-    version = model._engine.parts[-1].reestimator.bank.head["version"][0]
+    version = model._engine.parts[-1].reestimator.ensemble.head["version"][0]
     assert (model.learn_sequence(STREAM[10_000:]) - TRUE_BITS[10_000:]).mean() < 0.02
-    assert model._engine.parts[-1].reestimator.bank.head["version"][0] > version + 2
+    assert model._engine.parts[-1].reestimator.ensemble.head["version"][0] > version + 2
 
 
 def test_a_failed_estimate_leaves_the_previous_model_in_use(monkeypatch):
@@ -199,7 +199,7 @@ def test_forgotten_codes_are_never_members_again():
     reestimator.forget_codes(np.arange(5) >= 3)
     symbols = np.where(STREAM < 3, STREAM, ukkonen.GAP)
     for _ in drive(reestimator, symbols):
-        assert reestimator.bank.members[1 : reestimator.bank.head["n_classes"][0]].max() < 3
+        assert reestimator.ensemble.members[1 : reestimator.ensemble.head["n_classes"][0]].max() < 3
 
 
 @given(st.sets(st.integers(0, 9), min_size=3, max_size=3), st.sets(st.integers(0, 9)))
@@ -233,10 +233,10 @@ def test_without_its_working_state_it_keeps_the_champion_and_goes_on():
     old = in_mid_job("auto")
     new = restored({**old.export(), "working": None}, 20_000_000)
     assert np.array_equal(new.oom(range(5)).operators, old.oom(range(5)).operators)
-    assert new.bank.head == old.bank.head
+    assert new.ensemble.head == old.ensemble.head
     list(drive(new, STREAM))
-    assert new.bank.head["version"] > old.bank.head["version"]
-    new.bank.layouts["weight"][0] = 0  # `drive` weighs nothing, so depose the old champion
+    assert new.ensemble.head["version"] > old.ensemble.head["version"]
+    new.ensemble.layouts["weight"][0] = 0  # `drive` weighs nothing, so depose the old champion
     assert excess_bits(new.oom(range(5)), SOURCE) < 0.01
 
 
@@ -252,7 +252,7 @@ def test_a_smaller_budget_drops_the_job_and_rare_classes_before_the_champion():
         if after:
             common = [symbol for symbol in words[:50].tolist() if symbol in after.alphabet]
             assert after.matrix_product(common) == pytest.approx(before.matrix_product(common))
-            assert (new.bank.head == old.bank.head) == (sizes[-1] == 64)
+            assert (new.ensemble.head == old.ensemble.head) == (sizes[-1] == 64)
         assert max(new.nbytes for _ in drive(new, words)) <= max_bytes
         assert new.dim > 0
     assert sizes[0] == 64 > sizes[1] > sizes[2] > sizes[3]

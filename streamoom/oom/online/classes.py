@@ -5,7 +5,7 @@ import numpy as np
 from streamoom._native.jit import Codes
 from streamoom.context.ukkonen import GAP, START
 from streamoom.oom.estimate import Estimate
-from streamoom.oom.online.bank import REST
+from streamoom.oom.online.ensemble import REST
 
 _FEWEST_OCCURRENCES = 2
 _SURVEYED = 1 << 16  # the latest symbols, which decide

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from streamoom.oom.filter import N_MARKS
-from streamoom.oom.online.bank import MAX_CLASSES
+from streamoom.oom.online.ensemble import MAX_CLASSES
 from streamoom.oom.products import padded
 
 MIN_BYTES = 64_000

@@ -1,7 +1,7 @@
-"""Keeps a bank of OOMs up to date with a live stream, a slice of work at a time.
+"""Keeps an ensemble of OOMs up to date with a live stream, a slice of work at a time.
 
 When the schedule allows, a job re-estimates from a window of the text. Its estimates then
-challenge the champion in the bank.
+challenge the champion in the ensemble.
 """
 
 from collections.abc import Sequence
@@ -21,8 +21,8 @@ from streamoom.oom.learn.tables import word_length
 from streamoom.oom.learn.words import frequent_words
 from streamoom.oom.model import OOM, model_of
 from streamoom.oom.online import drift, stored
-from streamoom.oom.online.bank import empty_bank, new_bank
 from streamoom.oom.online.classes import classified, frequent_codes, reclassified
+from streamoom.oom.online.ensemble import empty_ensemble, new_ensemble
 from streamoom.oom.online.job import ES, FAMILIES, HMM, MEALY, Candidate, Job, Request, due_families
 from streamoom.oom.online.limits import MIN_BYTES, Limits, model_bytes
 from streamoom.oom.online.schedule import LATER, MIN_WINDOW, Schedule
@@ -50,11 +50,11 @@ class Reestimator:
             whole_number("max_bytes", max_bytes, MIN_BYTES, 2**63), min_dim, max_dim
         )
         self.state_width = 2 * padded(max_dim)
-        self.bank = empty_bank()
+        self.ensemble = empty_ensemble()
         self.due = _GAP
         self.n_failed = 0  # re-estimations that a numerical failure ended
         self._members = np.empty(0, np.int32)
-        self._models: list[Estimate] = []  # those in the bank
+        self._models: list[Estimate] = []  # those in the ensemble
         self._candidates: dict[str, Candidate] = {}
         self._job: Job | None = None
         self._schedule, self._drift = Schedule(), drift.DriftTest()
@@ -68,7 +68,7 @@ class Reestimator:
         """The memory in use. With a job pending, this includes the most that it can need."""
         if self._job is None:
             held = (*self._models, *(candidate.estimate for candidate in self._candidates.values()))
-            return nbytes(self.bank) + sum(estimate.operators.nbytes for estimate in held)
+            return nbytes(self.ensemble) + sum(estimate.operators.nbytes for estimate in held)
         sample, word_tree = self._job.sample, self._job.request.word_tree
         sizes = (sample.n_classes, len(self._members) + 1)
         models = max(model_bytes(n, self._limits.dim(n)) for n in sizes)
@@ -76,7 +76,7 @@ class Reestimator:
 
     @property
     def _champion(self) -> Estimate:
-        return self._models[self.bank.layouts["weight"].argmax()]
+        return self._models[self.ensemble.layouts["weight"].argmax()]
 
     def oom(self, symbols: Sequence[Symbol]) -> OOM | None:
         """The champion. Its last symbol, `other`, stands for all that have no operator."""
@@ -187,11 +187,13 @@ class Reestimator:
 
     def _install(self, models: list[Estimate], members: Codes, weights: list[float]) -> None:
         self._models, self._members = models, members
-        self.bank = new_bank(models, members, weights, int(self.bank.head[0]["version"]) + 1)
+        self.ensemble = new_ensemble(
+            models, members, weights, int(self.ensemble.head[0]["version"]) + 1
+        )
 
     def export(self) -> State:
         """The OOMs under "lasting". "working" serves only to go on bit for bit."""
-        version, weights = int(self.bank.head[0]["version"]), self.bank.layouts["weight"]
+        version, weights = int(self.ensemble.head[0]["version"]), self.ensemble.layouts["weight"]
         lasting = stored.Lasting(self._members, weights, version, self.n_failed)
         job = self._job and {
             **exported(self._job.request),
@@ -217,7 +219,9 @@ class Reestimator:
             saved, models, self._limits, self.state_width
         )
         whole = len(self._models) == len(models) and len(self._members) == len(saved.members)
-        self.bank = new_bank(self._models, self._members, weights, saved.version + (not whole))
+        self.ensemble = new_ensemble(
+            self._models, self._members, weights, saved.version + (not whole)
+        )
         self.n_failed = saved.n_failed
         if state["working"] is None:
             self._schedule.clock = LATER  # the symbols so far have had their credit

@@ -10,9 +10,9 @@ from streamoom._storage.fields import Saved, restored
 from streamoom._storage.state import State, checked_int, require
 from streamoom.oom.estimate import Estimate
 from streamoom.oom.filter import N_MARKS
-from streamoom.oom.online.bank import LEAST_WEIGHT
 from streamoom.oom.online.classes import reclassified
 from streamoom.oom.online.drift import DriftTest
+from streamoom.oom.online.ensemble import LEAST_WEIGHT
 from streamoom.oom.online.job import Candidate, Request
 from streamoom.oom.online.limits import Limits
 from streamoom.oom.online.schedule import MIN_WINDOW, Schedule

@@ -21,8 +21,8 @@ from streamoom._native.jit import (
 )
 from streamoom._storage.fields import SIGNED, saved
 from streamoom._storage.state import State
-from streamoom.oom.online import bank as ooms
-from streamoom.oom.online.bank import MAX_CLASSES, REST, Bank, class_of
+from streamoom.oom.online import ensemble as ooms
+from streamoom.oom.online.ensemble import MAX_CLASSES, REST, Ensemble, class_of
 from streamoom.oom.online.limits import MIN_BYTES
 from streamoom.oom.online.reestimator import Reestimator
 from streamoom.predictors import mixer, offers
@@ -45,17 +45,17 @@ _HEAD = record(
 
 
 @subroutine
-def _refilter(bank: Bank, histories: Histories, slot: int, state: Floats32) -> None:
+def _refilter(ensemble: Ensemble, histories: Histories, slot: int, state: Floats32) -> None:
     """Carry a history over to new OOMs."""
-    ooms.restart(bank, state)
+    ooms.restart(ensemble, state)
     for lag in range(min(histories.heads[slot].length, PIECE), 0, -1):
-        ooms.advance(bank, state, class_of(bank, back(histories, slot, lag)))
+        ooms.advance(ensemble, state, class_of(ensemble, back(histories, slot, lag)))
 
 
 @inline
 def _probability(hidden: "HiddenState", symbols: Records, code: int) -> float:
     """Of a known code. Codes that share a class divide its probability by their frequencies."""
-    cls, head = class_of(hidden.bank, code), hidden.head[0]
+    cls, head = class_of(hidden.ensemble, code), hidden.head[0]
     if cls == REST:
         return float((1 - head.novel) * (head.rest_scale * symbols[code].tally))
     return float((1 - head.novel) * (head.named_scale * hidden.classes[cls]))
@@ -63,22 +63,22 @@ def _probability(hidden: "HiddenState", symbols: Records, code: int) -> float:
 
 class HiddenState(NamedTuple):
     head: Records  # (1,)
-    bank: Bank
+    ensemble: Ensemble
     classes: Floats  # their probabilities, for the history in question
 
     @inline
     def refresh(self, shared: Shared, vote: Record, slot: int) -> None:
-        history, version = shared.histories.heads[slot], self.bank.head[0].version
+        history, version = shared.histories.heads[slot], self.ensemble.head[0].version
         if history.length == 0 or history.version != version:
             _refilter(
-                self.bank, shared.histories, slot, shared.histories.states[slot, vote.state :]
+                self.ensemble, shared.histories, slot, shared.histories.states[slot, vote.state :]
             )
             history.version = version
 
     @inline
     def predict(self, shared: Shared, vote: Record, slot: int) -> None:
         head, stream = self.head[0], shared.stream[0]
-        ooms.predict(self.bank, shared.histories.states[slot, vote.state :], self.classes)
+        ooms.predict(self.ensemble, shared.histories.states[slot, vote.state :], self.classes)
         rest, rest_tally = self.classes[REST], stream.tally - head.named_tally
         head.rest_scale = rest / max(rest_tally, 1)
         head.named_scale = 1.0 if rest_tally > 0 else 1 / (1 - rest)
@@ -86,11 +86,11 @@ class HiddenState(NamedTuple):
 
     @inline
     def observe(self, shared: Shared, vote: Record, slot: int, code: int, learning: bool) -> None:
-        state, cls = shared.histories.states[slot, vote.state :], class_of(self.bank, code)
+        state, cls = shared.histories.states[slot, vote.state :], class_of(self.ensemble, code)
         if learning:
-            ooms.learn(self.bank, state, cls)
+            ooms.learn(self.ensemble, state, cls)
         else:
-            ooms.advance(self.bank, state, cls)
+            ooms.advance(self.ensemble, state, cls)
 
     @inline
     def score(self, shared: Shared, vote: Record, code: int) -> None:
@@ -99,7 +99,7 @@ class HiddenState(NamedTuple):
 
     @inline
     def learn(self, shared: Shared, vote: Record, slot: int, code: int, is_new: bool) -> None:
-        self.head[0].named_tally += class_of(self.bank, code) != REST
+        self.head[0].named_tally += class_of(self.ensemble, code) != REST
 
     @inline
     def spread(self, shared: Shared, vote: Record, out: Floats, scratch: Floats) -> None:
@@ -111,7 +111,7 @@ class HiddenState(NamedTuple):
     def offer(self, shared: Shared, vote: Record, search: Search, node: int, mass: float) -> None:
         head = self.head[0]
         if node == offers.TOP:
-            for code in self.bank.members[1 : self.bank.head[0].n_classes]:
+            for code in self.ensemble.members[1 : self.ensemble.head[0].n_classes]:
                 proba = _probability(self, shared.symbols, wide(code))
                 offers.offer_code(search, vote, proba, wide(code))
         per_tally = (1 - head.novel) * head.rest_scale
@@ -120,14 +120,14 @@ class HiddenState(NamedTuple):
     @inline
     def draw(self, shared: Shared, vote: Record, search: Search) -> None:
         point = offers.random_point(search)
-        for cls in range(1, self.bank.head[0].n_classes):
+        for cls in range(1, self.ensemble.head[0].n_classes):
             point -= self.head[0].named_scale * self.classes[cls]
             if point < 0:
-                search.head[0].drawn = self.bank.members[cls]
+                search.head[0].drawn = self.ensemble.members[cls]
                 return
         for _ in range(offers.MOST_TRIES):
             code = offers.draw_by_frequency(search, shared)
-            if code >= 0 and class_of(self.bank, code) == REST:
+            if code >= 0 and class_of(self.ensemble, code) == REST:
                 search.head[0].drawn = code
                 return
 
@@ -150,7 +150,9 @@ class OOMPart(Part):
         self.reserved_bytes = MIN_BYTES + int(share * (max_bytes - MIN_BYTES))
         self.reestimator = Reestimator(self._method, self._dim, self.reserved_bytes)
         self.state_width, self.due = self.reestimator.state_width, self.reestimator.due
-        self.arrays = HiddenState(np.zeros(1, _HEAD), self.reestimator.bank, np.zeros(MAX_CLASSES))
+        self.arrays = HiddenState(
+            np.zeros(1, _HEAD), self.reestimator.ensemble, np.zeros(MAX_CLASSES)
+        )
 
     def work(self, shared: Shared, votes: Records, index: int) -> None:
         clock, written = int(shared.stream[0].clock), int(shared.stream[0].written)
@@ -167,12 +169,12 @@ class OOMPart(Part):
         self._follow_reestimator(shared)
 
     def _follow_reestimator(self, shared: Shared) -> None:
-        bank = self.reestimator.bank
+        ensemble = self.reestimator.ensemble
         self.due, self.n_failures = self.reestimator.due, self.reestimator.n_failed
-        if bank is not self.arrays.bank:
-            named = bank.members[1 : bank.head[0].n_classes]
+        if ensemble is not self.arrays.ensemble:
+            named = ensemble.members[1 : ensemble.head[0].n_classes]
             self.arrays.head["named_tally"] = shared.symbols["tally"][named].sum()
-            self.arrays = self.arrays._replace(bank=bank)
+            self.arrays = self.arrays._replace(ensemble=ensemble)
             shared.schedule["epoch"] += 1
 
     @property

@@ -1,6 +1,6 @@
 """The OOMs that a live predictor has in use, as its kernels see them.
 
-The bank holds a champion and the challengers from the last re-estimation. They are weighted by
+The ensemble holds a champion and the challengers from the last re-estimation. They are weighted by
 the probabilities that they have given to the symbols since then. All work on classes: each
 frequent code has its own, and `REST` stands for all the others.
 """
@@ -26,17 +26,17 @@ _HEAD = record(
 )
 
 
-class Bank(NamedTuple):
+class Ensemble(NamedTuple):
     head: Records  # (1,)
     members: Codes  # the code of each class, and after MAX_CLASSES of them the hash table
     layouts: Records  # one for each model
     values: Floats32
 
 
-def new_bank(
+def new_ensemble(
     estimates: Sequence[Estimate], codes: Codes, weights: Sequence[float], version: int
-) -> Bank:
-    """A bank in which class c + 1 is `codes[c]`."""
+) -> Ensemble:
+    """An ensemble in which class c + 1 is `codes[c]`."""
     head = np.zeros(1, _HEAD)
     head[0] = (version, len(codes) + 1)
     members = np.zeros(MAX_CLASSES + _PLACES, np.int32)
@@ -47,41 +47,41 @@ def new_bank(
         members[MAX_CLASSES + place % _PLACES] = cls
     layouts, values = pack(estimates)
     layouts["weight"] = weights
-    return Bank(head, members, layouts, values)
+    return Ensemble(head, members, layouts, values)
 
 
-def empty_bank() -> Bank:
-    return new_bank([], np.empty(0, np.int32), [], 0)
+def empty_ensemble() -> Ensemble:
+    return new_ensemble([], np.empty(0, np.int32), [], 0)
 
 
 @inline
-def class_of(bank: Bank, code: int) -> int:
+def class_of(ensemble: Ensemble, code: int) -> int:
     place = np.int64(code)
     while True:
-        cls = np.int64(bank.members[MAX_CLASSES + (place & (_PLACES - 1))])
-        if cls == REST or bank.members[cls] == code:
+        cls = np.int64(ensemble.members[MAX_CLASSES + (place & (_PLACES - 1))])
+        if cls == REST or ensemble.members[cls] == code:
             return int(cls)
         place += 1
 
 
 @subroutine
-def restart(bank: Bank, state: Floats32) -> None:
+def restart(ensemble: Ensemble, state: Floats32) -> None:
     """Set the state to that at a sequence's start."""
-    for k in range(len(bank.layouts)):
-        fresh_state(bank.layouts[k], bank.values, state, bank.head[0].n_classes)
+    for k in range(len(ensemble.layouts)):
+        fresh_state(ensemble.layouts[k], ensemble.values, state, ensemble.head[0].n_classes)
 
 
 @inline
-def advance(bank: Bank, state: Floats32, cls: int) -> None:
+def advance(ensemble: Ensemble, state: Floats32, cls: int) -> None:
     """Filter one symbol, and learn nothing."""
-    for k in range(len(bank.layouts)):
-        move(bank.layouts[k], bank.values, state, cls, wide(0))
+    for k in range(len(ensemble.layouts)):
+        move(ensemble.layouts[k], ensemble.values, state, cls, wide(0))
 
 
 @inline
-def predict(bank: Bank, state: Floats32, out: Floats) -> None:
+def predict(ensemble: Ensemble, state: Floats32, out: Floats) -> None:
     """Write the probability of each class."""
-    layouts, values = bank.layouts, bank.values
+    layouts, values = ensemble.layouts, ensemble.values
     if len(layouts) == 0:
         out[REST] = 1.0
         return
@@ -101,13 +101,13 @@ def predict(bank: Bank, state: Floats32, out: Floats) -> None:
 
 
 @inline
-def learn(bank: Bank, state: Floats32, cls: int) -> None:
+def learn(ensemble: Ensemble, state: Floats32, cls: int) -> None:
     """Right after `predict` on this state: reweigh the models, and filter the symbol."""
-    layouts, values = bank.layouts, bank.values
+    layouts, values = ensemble.layouts, ensemble.values
     if len(layouts) > 1:
         mixed = np.float64(values[layouts[0].mixed + cls])
         for k in range(len(layouts)):
             model = layouts[k]
             posterior = model.weight * values[model.proba + cls] / (model.mass * mixed)
             model.weight = max(posterior, LEAST_WEIGHT)
-    advance(bank, state, cls)
+    advance(ensemble, state, cls)
