@@ -30,6 +30,8 @@ _MOST_OUTPUTS_FOR_ES = 256  # its time for each symbol grows with their number
 _LARGE_ALPHABET = 64  # outputs, beyond which only frequent ones get operators of their own
 _FREQUENT = 40  # occurrences under each input
 _ENTRIES_A_SYMBOL = 64  # in all the operators of a model that is worth trying
+# The chosen model is nearly right, so a few steps on a very long text give most of the gain.
+_MOST_SYMBOL_STEPS, _FEWEST_STEPS = 1 << 25, 5
 _RACE_LENGTH = 1 << 15  # a random start and a split model race on so much of the text
 _SETTLED_BITS, _SETTLED_SHARE = 0.1, 1e-5  # a trial stops at gains of so many, and so many a symbol
 # To be clearly better, a model must save so many held-out bits, and so many standard errors more.
@@ -97,6 +99,7 @@ def best_fit(sample: Sample, method: str, dim: int | None, most: int, options: F
     if not chosen.models or chosen.dim == 1:
         return fitter.fit(chosen.method, chosen.dim)
     iterations = _QUICK.iterations if _is_large(sample) else _NARROW.iterations
+    iterations = min(iterations, max(_MOST_SYMBOL_STEPS // sample.n_symbols, _FEWEST_STEPS))
     return fitter.continued(chosen.models, iterations if method == "auto" else clg.ITERATIONS)
 
 
