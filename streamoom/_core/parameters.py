@@ -9,6 +9,7 @@ import numpy as np
 
 
 def whole_number(name: str, value: Any, low: int, high: int) -> int:
+    """An integer from `low` to `high`, both included."""
     if isinstance(value, bool) or not isinstance(value, Integral):
         raise TypeError(f"{name} must be a whole number, not {value!r}")
     return int(number(name, value, low, high))
@@ -26,12 +27,14 @@ def number(name: str, value: Any, low: float, high: float = math.inf) -> float:
 
 
 def flag(name: str, value: Any) -> bool:
+    """True or False, and nothing that is merely true or false."""
     if not isinstance(value, bool | np.bool_):
         raise TypeError(f"{name} must be True or False, not {value!r}")
     return bool(value)
 
 
 def choice(name: str, value: Any, options: Collection[str]) -> str:
+    """One of the options."""
     if not isinstance(value, str) or value not in options:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, options))}, not {value!r}")
     return value

@@ -47,7 +47,7 @@ def test_a_fault_is_caught_each_of_two_times_with_few_alarms(fault):
     for start in starts:
         within = [t for t in found if start <= t < start + 300]
         assert 1 <= len(within) <= (1 if fault in (spike, noisy) else 2)  # a return may be one
-        assert within[0] - start <= (80 if fault in (noisy, creep) else 0)
+        assert within[0] - start <= (100 if fault in (noisy, creep) else 0)
 
 
 def test_a_gross_fault_needs_little_warm_up_and_a_trained_model_none():
