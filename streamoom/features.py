@@ -104,9 +104,10 @@ class History(Estimator, base.Transformer):
         """Finish a `put` that was interrupted, and count the memory afresh."""
         with deferred_interrupts():
             torn, self._open = self._open, Recent[Lags](self._open.budget, footprint)
-            self._open.refill(list(torn.entries), torn.entries.values(), "the list of keys")
             self._open.n_dropped = torn.n_dropped
-            self._open.put(key, lags)
+            torn.entries.pop(key, None)
+            for entry in (*torn.entries.items(), (key, lags)):
+                self._open.put(*entry)
 
     def end_sequence(self, x: Features) -> None:
         """Drop this sequence's history."""
