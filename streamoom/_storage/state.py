@@ -1,6 +1,6 @@
 """The versioned state behind pickle, `save` and `load`, and the checks on it."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, TypeAlias
 
@@ -91,25 +91,6 @@ def require(condition: object, what: str) -> None:
 def checked_int(value: Any, what: str, low: int = 0, high: int = LARGEST) -> int:
     require(type(value) is int and low <= value <= high, what)
     return int(value)
-
-
-def columns(records: NDArray[Any], names: Sequence[str] = ()) -> State:
-    """Those fields of an array of records, or else all, as plain arrays."""
-    return {name: records[name].copy() for name in names or records.dtype.names or ()}
-
-
-def fill(
-    records: NDArray[Any], saved: State, names: Sequence[str] = (), signed: Collection[str] = ()
-) -> NDArray[Any]:
-    """The reverse of `columns`, checked. Only the `signed` fields may be negative."""
-    for name in names or records.dtype.names or ():
-        column = records[name]
-        if name not in signed:
-            low, high = 0, LARGEST
-        else:
-            low, high = (-LARGEST, LARGEST) if column.dtype.kind == "f" else (-(2**63), 2**63)
-        column[...] = checked_array(saved[name], name, column.dtype, column.shape, low, high)
-    return records
 
 
 def checked_array(
