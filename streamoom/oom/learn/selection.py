@@ -77,7 +77,7 @@ class _Trial(NamedTuple):
     def total(self) -> float:
         return float(self.bits.sum(dtype=np.float64))
 
-    def beats(self, other: "_Trial", standard_errors: float = _STANDARD_ERRORS) -> bool:
+    def beats(self, other: "_Trial", standard_errors: float) -> bool:
         """Whether it is clearly better, by a paired test."""
         error = (other.bits - self.bits).std(dtype=np.float64) * math.sqrt(len(self.bits))
         return bool(other.total - self.total > _LEAST_GAIN + standard_errors * error)
@@ -93,7 +93,7 @@ def best_fit(sample: Sample, method: str, dim: int | None, most: int, options: F
         return Fitter(sample, 1, options).fit(method, 1)
     trials = _Search(folds, most if dim else 1, most, options).trials(sample, method)
     best = min(trials, key=lambda trial: trial.total)
-    close = (trial for trial in trials if not best.beats(trial))
+    close = (trial for trial in trials if not best.beats(trial, _narrow(sample).standard_errors))
     chosen = min(close, key=lambda trial: (trial.dim, trial.total))
     fitter = Fitter(sample, chosen.dim, options)
     if not chosen.models or chosen.dim == 1:
@@ -101,6 +101,11 @@ def best_fit(sample: Sample, method: str, dim: int | None, most: int, options: F
     iterations = _QUICK.iterations if _is_large(sample) else _NARROW.iterations
     iterations = min(iterations, max(_MOST_SYMBOL_STEPS // sample.n_symbols, _FEWEST_STEPS))
     return fitter.continued(chosen.models, iterations if method == "auto" else clg.ITERATIONS)
+
+
+def _narrow(sample: Sample) -> _Ladder:
+    """On a short text few gains are significant, and the prior makes spare dimensions cheap."""
+    return _NARROW if sample.n_symbols >= _SHORT else _NARROW._replace(misses=4, standard_errors=0)
 
 
 def _is_large(sample: Sample) -> bool:
@@ -164,7 +169,9 @@ class _Search:
 
     def _by_clg(self, sample: Sample, families: list[int]) -> list[_Trial]:
         """A family is the number of outputs with their own operators. Only the best goes wide."""
-        found = {n_own: self._climb_by_clg(sample, n_own, _NARROW, []) for n_own in families}
+        found = {
+            n_own: self._climb_by_clg(sample, n_own, _narrow(sample), []) for n_own in families
+        }
         leader = min(found, key=lambda n_own: found[n_own][-1].total)
         if found[leader][-1].dim == _NARROW.dims[-1]:
             found[leader] = self._climb_by_clg(sample, leader, _WIDE, found[leader])
