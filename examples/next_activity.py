@@ -1,7 +1,7 @@
 """Predict the next activity of interleaved help-desk cases, in river pipelines.
 
 The simulated desk has trainees, who escalate most tickets. A model that sees only each case's
-history cannot know that; one that also sees who holds the ticket can.
+history cannot know that; one that also sees who did its last step can.
 
     python examples/next_activity.py
 """
@@ -9,7 +9,7 @@ history cannot know that; one that also sees who holds the ticket can.
 import random
 from collections.abc import Iterator
 
-from river import compose, evaluate, linear_model, metrics, optim
+from river import evaluate, linear_model, metrics, optim
 
 import streamoom as so
 
@@ -26,25 +26,28 @@ DESKS = {"senior 1": NEXT, "senior 2": NEXT, "trainee 1": TRAINEES_NEXT, "traine
 
 def help_desk(n_events: int, seed: int = 0) -> Iterator[tuple[dict[str, object], str]]:
     rng = random.Random(seed)
-    latest: dict[int, str | None] = dict.fromkeys(range(30))  # of each open case
+    # The last activity of each open case, and who did it.
+    latest: dict[int, tuple[str | None, str]] = dict.fromkeys(range(30), (None, "senior 1"))
     for t in range(n_events):
         case, resource = rng.choice(list(latest)), rng.choice(list(DESKS))
-        choices = DESKS[resource][latest[case]]
+        last_activity, last_resource = latest[case]
+        choices = DESKS[last_resource][last_activity]
         (activity,) = rng.choices(list(choices), list(choices.values()))
         yield {"case": case, "resource": resource}, activity
-        latest[case] = activity
+        latest[case] = activity, resource
         if activity == "close":
             del latest[case]
-            latest[30 + t] = None
+            latest[30 + t] = None, resource
 
 
 def main() -> dict[str, float]:
     history = so.History(3, key="case", end="close")
-    with_resource = history.clone() + compose.Select("resource")
     models = {
         "softmax on History": history | linear_model.SoftmaxRegression(optim.AdaGrad(0.5)),
         "Predictor": so.Predictor(key="case", end="close"),
-        "SNMLClassifier with the resource": with_resource | so.SNMLClassifier(),
+        "Predictor with the resource": so.Predictor(
+            key="case", end="close", attributes=["resource"]
+        ),
     }
     bits = {}
     for name, model in models.items():

@@ -16,13 +16,17 @@ from collections.abc import Callable, Iterable, Sequence
 from itertools import count, pairwise
 from typing import Any, TypeAlias
 
-from streamoom._core.symbols import Symbol, brief
+from streamoom._core.symbols import Symbol, brief, end_symbols
+from streamoom.predictors.records.schema import names_of
 
 MakeModel: TypeAlias = Callable[[], Any]
+Events: TypeAlias = Iterable[tuple[dict[Any, Any], Any]]
 
 # For values that agree in exact arithmetic. Parts of a model may work in single precision.
 TOLERANCE = 1e-5
 
+_SECONDS = (-1e-9, 0, *(10 ** (k / 2) for k in range(-8, 24)), math.inf)
+_LEVELS = (0.001, 0.1, 0.5, 0.9, 0.999)
 _ONLY_KEY = 0  # of a keyed model that is given a single sequence
 _LONGEST_EXAMPLE = 60
 _MOST_ENUMERATED = 100  # strings, in each of `check_predictor`'s sums
@@ -108,8 +112,67 @@ def check_copies(make_model: MakeModel, symbols: Sequence[Any], cut: int) -> Non
         _require_same_prediction(model, twin, what)
 
 
+def check_no_leak(make_model: MakeModel, events: Events) -> None:
+    """An event's own attributes and time do not inform its prediction.
+
+    `events` are pairs of `x` and `y`. The model names those fields in `attributes` and `time`.
+    """
+    model = make_model()
+    own = {*names_of(model.attributes, "attributes"), getattr(model, "time", None)}
+    for position, (x, y) in enumerate(events):
+        known = {name: value for name, value in x.items() if name not in own}
+        answers = [(model.predict_proba_one(z), model.codelength_one(z, y)) for z in (known, x)]
+        _require(
+            answers[0] == answers[1],
+            f"at position {position}, the event's own attributes change its prediction",
+        )
+        model.learn_one(x, y)
+
+
+def check_frame_equals_loop(make_model: MakeModel, frame: Any, symbol: Any) -> None:
+    """`learn_frame` equals the loop over the table's rows in the order of their times."""
+    import narwhals.stable.v2 as nw
+
+    looped, bulked = make_model(), make_model()
+    rows, time = nw.from_native(frame).rows(named=True), getattr(looped, "time", None)
+    bits = [0.0] * len(rows)
+    for place in sorted(range(len(rows)), key=lambda k: 0 if time is None else rows[k][time]):
+        x = {name: value for name, value in rows[place].items() if name != symbol}
+        bits[place] = looped.codelength_one(x, rows[place][symbol])
+        looped.learn_one(x, rows[place][symbol])
+    found = nw.from_native(bulked.learn_frame(frame, symbol))["bits"].to_list()
+    _require_same(bits, found, "a frame differs from the loop")
+    for key in dict.fromkeys(row.get(getattr(looped, "key", None)) for row in rows):
+        _require_same_prediction(looped, bulked, "a frame leaves another model than the loop", key)
+
+
+def check_waits(make_model: MakeModel, events: Events) -> None:
+    """After each event that leaves its sequence open, the wait has a proper distribution.
+
+    Its cdf rises from 0 below zero seconds to 1, and agrees with its quantiles.
+    """
+    model = make_model()
+    for position, (x, y) in enumerate(events):
+        model.learn_one(x, y)
+        if y in end_symbols(getattr(model, "end", None)):
+            continue
+        wait = model.wait_dist_one(x)
+        cdf = [wait.cdf(seconds) for seconds in _SECONDS]
+        _require(
+            cdf == sorted(cdf) and cdf[0] == 0 and abs(cdf[-1] - 1) <= TOLERANCE,
+            f"at position {position}, the wait's cdf does not rise from 0 to 1: {brief(cdf)}",
+        )
+        for level in _LEVELS:
+            seconds = wait.quantile(level)
+            below = wait.cdf(seconds * (1 - TOLERANCE) - TOLERANCE)
+            _require(
+                below - TOLERANCE <= level <= wait.cdf(seconds) + TOLERANCE,
+                f"at position {position}, the wait's cdf disagrees with its quantile at {level}",
+            )
+
+
 def check_predictor(make_model: MakeModel, alphabet: Sequence[Any]) -> None:
-    """Run every check on streams that hypothesis draws from `alphabet`, and shrink any failure.
+    """Run the checks that need only symbols, on streams that hypothesis draws from `alphabet`.
 
     Renaming is checked by permuting the alphabet, with the model's `end` left in place.
     It needs hypothesis: `pip install "streamoom[testing]"`.
@@ -117,8 +180,8 @@ def check_predictor(make_model: MakeModel, alphabet: Sequence[Any]) -> None:
     from hypothesis import given, settings
     from hypothesis import strategies as st
 
-    listed, end = list(alphabet), getattr(make_model(), "end", None)
-    movable = [symbol for symbol in listed if symbol != end]
+    listed, ends = list(alphabet), end_symbols(getattr(make_model(), "end", None))
+    movable = [symbol for symbol in listed if symbol not in ends]
     length = max(int(math.log(_MOST_ENUMERATED, len(listed) + 1)), 1)
 
     @settings(deadline=None, report_multiple_bugs=False)

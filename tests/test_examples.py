@@ -10,7 +10,7 @@ def run(name, *arguments):
 def test_the_resource_helps_to_predict_the_next_activity():
     bits = run("next_activity")
     others = bits["Predictor"], bits["softmax on History"]
-    assert bits["SNMLClassifier with the resource"] < 0.9 * min(others)
+    assert bits["Predictor with the resource"] < 0.9 * min(others)
 
 
 def test_the_faults_in_the_log_are_its_only_alarms(tmp_path):
@@ -52,3 +52,10 @@ def test_only_the_peeking_predictor_fails():
 def test_the_next_page_is_found_far_more_often_than_by_counting_successors():
     shares = run("next_page")
     assert shares["Predictor"] > 1.4 * shares["counting successors"]
+
+
+def test_the_late_cases_are_foreseen():
+    cases = run("late_cases")
+    late, was_late = cases["late"], cases["was late"]
+    assert was_late.sum() >= 8
+    assert ((late - was_late) ** 2).mean() < 0.7 * was_late.var()

@@ -80,6 +80,15 @@ def closed_alphabet(alphabet: Any) -> dict[Symbol, int]:
     return positions
 
 
+def end_symbols(end: Any) -> list[Symbol]:
+    """The symbols of an `end` parameter: None, a symbol, or a list or a set of them."""
+    if not isinstance(end, list | set):
+        end = [] if end is None else [end]
+    for symbol in end:
+        check_symbol(symbol, "end")
+    return sorted(end, key=repr) if isinstance(end, set) else list(dict.fromkeys(end))
+
+
 def outside_alphabet(symbol: Symbol) -> ValueError:
     return ValueError(f"{brief(symbol)} is not in the alphabet; alphabet=None admits any symbol")
 

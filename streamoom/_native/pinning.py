@@ -20,7 +20,7 @@ from streamoom._native.jit import Integers, specialised
 Arrays = TypeVar("Arrays", bound=tuple[Any, ...])
 Address: TypeAlias = int
 
-_BUFFER_WORDS = 768
+_BUFFER_WORDS = 1_536
 
 
 class _AddressType(types.Type):  # type: ignore[misc]

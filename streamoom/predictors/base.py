@@ -8,15 +8,16 @@ from typing import Any
 from river import base
 
 from streamoom._core.estimator import Estimator, Features, max_bytes
-from streamoom._core.parameters import whole_number
-from streamoom._core.symbols import Symbol, brief, check_symbol, key_of
+from streamoom._core.parameters import flag, whole_number
+from streamoom._core.symbols import Symbol, brief, check_symbol, end_symbols, key_of
 from streamoom._native.jit import Floats
 from streamoom._storage.state import State
 from streamoom.predictors import bulk, explain, lookahead, stored
 from streamoom.predictors.engine import Engine
 from streamoom.predictors.histories import FRESH, UNKEYED, UNKNOWN
 from streamoom.predictors.parts.interface import Part
-from streamoom.predictors.step import LEARN, OBSERVE, SCORE
+from streamoom.predictors.records.schema import Schema
+from streamoom.predictors.step import LEARN, OBSERVE, SCORE, SKIP
 
 MAX_HORIZON = 1_000
 MAX_SAMPLE = 10_000_000
@@ -27,7 +28,7 @@ key
     The field of `x` that tells interleaved sequences apart. Each has its own history, and all
     share what is learnt. With no key, `x` is `{}`.
 end
-    A symbol that also closes its sequence.
+    A symbol that also closes its sequence, or a list or a set of them.
 max_memory_mb
     The bound on `nbytes`, from 1 up. There the model forgets what is oldest, and goes on."""
 
@@ -51,6 +52,8 @@ def _excluded(symbols: Any) -> set[Symbol]:
 class SymbolPredictor(Estimator, base.Classifier):
     """Predicts the next symbol `y`. The history is inside, so `x` is empty or holds the key."""
 
+    _schema: Schema | None = None  # of the fields that it reads beside the key
+
     def __init_subclass__(cls) -> None:
         """Put the parameters that all predictors share into each one's docstring."""
         super().__init_subclass__()
@@ -63,17 +66,24 @@ class SymbolPredictor(Estimator, base.Classifier):
         self,
         alphabet: Sequence[Any] | None = None,
         key: Symbol = None,
-        end: Symbol = None,
+        end: Any = None,
         max_memory_mb: float = 256,
     ) -> None:
         if key is not None:
             check_symbol(key, "key")
         self.alphabet, self.key, self.end, self.max_memory_mb = alphabet, key, end, max_memory_mb
         self._field = key
-        self._warns_of_fields = key is None  # until it has said so
+        parts, schema = self._parts(), self._schema
+        self._warns_of_fields = key is None and schema is None  # until it has said so
+        self._reads_features = bool(schema and schema.features)
+        n_inputs = (schema.n_inputs, len(schema.features)) if schema else (0, 0)
         self._engine = Engine(
-            self._parts(), alphabet, key is not None, end, max_bytes(max_memory_mb)
+            parts, alphabet, key is not None, end, max_bytes(max_memory_mb), *n_inputs
         )
+        if schema:
+            schema.write_to(self._engine.shared.inputs)
+        if isinstance(end, list | set):
+            end = end_symbols(end)
         if not isinstance(alphabet, str | bytes | range | tuple | None):
             alphabet = list(self._engine.alphabet.listed)  # the user's own list may change
         shared = {"alphabet": alphabet, "key": key, "end": end, "max_memory_mb": max_memory_mb}
@@ -93,7 +103,8 @@ class SymbolPredictor(Estimator, base.Classifier):
         self._warns_of_fields = False
         warnings.warn(
             f"this {type(self).__name__} ignores the fields {brief(list(x))}, since it has no key: "
-            "if one tells interleaved sequences apart, name it with key=...",
+            "if one tells interleaved sequences apart, name it with key=...; a Predictor also "
+            "takes features=, attributes= and time=",
             stacklevel=_depth_in_package(),
         )
 
@@ -107,6 +118,9 @@ class SymbolPredictor(Estimator, base.Classifier):
         return key
 
     def _slot(self, x: Features) -> int:
+        """The history that a question is about. Any features of `x` become the inputs."""
+        if self._reads_features:
+            self._schema.read_features(x)  # type: ignore[union-attr]
         if self._field is None:
             if self._warns_of_fields and x is not None and len(x):
                 self._warn_of_fields(x)
@@ -121,8 +135,10 @@ class SymbolPredictor(Estimator, base.Classifier):
 
     def learn_one(self, x: Features, y: Any) -> None:
         """Learn `y`, and add it to its history."""
-        engine = self._engine
+        engine, schema = self._engine, self._schema
         with self._lock:
+            if schema is not None:
+                schema.read_event(x)
             try:
                 code, slot = engine.alphabet.codes.get(y), UNKEYED
                 if self._field is not None:
@@ -133,16 +149,33 @@ class SymbolPredictor(Estimator, base.Classifier):
                 code = None
             if code is None or slot == FRESH or y in engine.ends:
                 engine.extend(self._key(x), y, LEARN)
-                return
-            if slot != UNKEYED:
-                engine.keys.entries.move_to_end(key)
-            if (result := engine.kernels.step(engine.pinned.address, slot, code, LEARN)) < 0:
-                engine.finish_step(result, slot, code, LEARN)
+            else:
+                if slot != UNKEYED:
+                    engine.keys.entries.move_to_end(key)
+                if (result := engine.kernels.step(engine.pinned.address, slot, code, LEARN)) < 0:
+                    engine.finish_step(result, slot, code, LEARN)
+            if schema is not None:
+                schema.accept()
 
     def observe_one(self, x: Features, y: Any) -> None:
         """Add `y` to its history, and learn nothing."""
         with self._lock:
-            self._engine.extend(self._key(x), y, OBSERVE)
+            self._observe(x, y, OBSERVE)
+
+    def skip_one(self, x: Features) -> None:
+        """Add a symbol that came but is not known to its history, and learn nothing.
+
+        Contexts keep their alignment, and hidden state moves on. The time may be left out.
+        """
+        with self._lock:
+            self._observe(x, None, SKIP)
+
+    def _observe(self, x: Features, y: Any, mode: int) -> None:
+        if self._schema:
+            self._schema.read_event(x, needs_time=mode != SKIP)
+        self._engine.extend(self._key(x), y, mode)
+        if self._schema:
+            self._schema.accept()
 
     def end_sequence(self, x: Features) -> None:
         """Drop this history, and learn nothing."""
@@ -219,6 +252,10 @@ class SymbolPredictor(Estimator, base.Classifier):
     def _learn(
         self, symbols: Iterable[Any], keys: Iterable[Any] | None, every: int | None
     ) -> bulk.Evaluation:
+        if self._schema and self._schema.time is not None:
+            raise ValueError(
+                f"the time {self._schema.time!r} is missing from symbols alone: use learn_frame"
+            )
         if keys is None and self._field is not None:
             raise ValueError(
                 f"keys is missing: this model tells sequences apart by {self._field!r}"
@@ -230,8 +267,31 @@ class SymbolPredictor(Estimator, base.Classifier):
     def score_sequence(self, symbols: Iterable[Any]) -> Floats:
         """The bits of each symbol from a fresh history. Nothing is learnt."""
         checked = list(bulk.batches(self._engine, symbols, None))
+        result = bulk.new_results(sum(len(batch.symbols.indices) for batch in checked), False)
         with self._lock:
-            return bulk.score(self._engine, checked)
+            bulk.score(self._engine, checked, result)
+        return result.bits
+
+    def learn_frame(self, frame: Any, symbol: Any, guesses: bool = False) -> Any:
+        """Give each row of a pandas, polars or Arrow table its bits, and then learn it.
+
+        `symbol` names the column of symbols. Rows are taken in the order of the model's `time`, if
+        it has one, and a bad row is refused before any is learnt.
+
+        Returns a table of the same kind and row order, with the column `bits`. `guesses` adds what
+        was expected just before each row: `guess`, `guess_proba` and, with a time, `median_wait`.
+        """
+        from streamoom.predictors import frames  # narwhals is slow to import
+
+        request = frame, symbol, flag("guesses", guesses), self._lock
+        return frames.learn(self._engine, self._schema, self._field, *request)
+
+    def score_frame(self, frame: Any, symbol: Any, guesses: bool = False) -> Any:
+        """`learn_frame` that learns nothing. Each key's rows begin from a fresh history."""
+        from streamoom.predictors import frames
+
+        request = frame, symbol, flag("guesses", guesses), self._lock
+        return frames.score(self._engine, self._schema, self._field, *request)
 
     def forecast_proba(self, x: Features, horizon: int) -> list[dict[Any, float]]:
         """The distribution of each of the next symbols, whatever comes between.
@@ -249,18 +309,53 @@ class SymbolPredictor(Estimator, base.Classifier):
             step.pop(None, None)  # the vacant codes
         return steps
 
-    def sample(self, x: Features, n: int, seed: int | None = None) -> list[Any]:
-        """A random continuation of `n` known symbols. The model does not change."""
+    def sample(
+        self, x: Features, n: int, seed: int | None = None, until_end: bool = False
+    ) -> list[Any]:
+        """A random continuation of `n` known symbols. The model does not change.
+
+        With `until_end`, it stops early after an end symbol.
+        """
+        if flag("until_end", until_end):
+            self._require_end("until_end")
         n = whole_number("n", n, 0, MAX_SAMPLE)
         seed = None if seed is None else whole_number("seed", seed, 0, 2**128)
         with self._lock:
             slot = self._slot(x)
             if n > 0 and not self._engine.alphabet.listed:
                 raise ValueError("there is nothing to sample: the model knows no symbol yet")
-            return lookahead.sample(self._engine, slot, n, seed)
+            return lookahead.sample(self._engine, slot, n, seed, until_end)
+
+    def likeliest_path(self, x: Features) -> list[Any]:
+        """The likeliest symbols from here to the end, the end symbol included.
+
+        They are found by a beam search, among paths of up to 1,000 symbols.
+        """
+        self._require_end("likeliest_path")
+        with self._lock:
+            return lookahead.likeliest_path(self._engine, self._slot(x))
+
+    def reach_proba_one(self, x: Features, symbol: Any) -> float:
+        """The probability that `symbol` is still to come before the sequence ends, or as its end.
+
+        It is 0 for a symbol that an open alphabet has not met.
+        """
+        self._require_end("reach_proba_one")
+        with self._lock:
+            slot, code = self._slot(x), self._engine.code_of(symbol)
+            return 1.0 if self._engine.ends == {symbol} else self._reach_proba(slot, symbol, code)
+
+    def _reach_proba(self, slot: int, symbol: Symbol, code: int) -> float:
+        return lookahead.reach(self._engine, slot, symbol)
+
+    def _require_end(self, question: str) -> None:
+        if not self._engine.ends:
+            raise ValueError(
+                f"{question} needs to know how sequences end: make the model with end=..."
+            )
 
     def debug_one(self, x: Features) -> str:
-        """Each part's weight and best guess, the longest match and the OOM's dimension."""
+        """Each part's weight and best guess, and the contexts and fields behind the best of all."""
         with self._lock:
             return explain.explain(self._engine, self._slot(x))
 

@@ -18,7 +18,7 @@ _CLOSED_ALPHABET = 0.6
 _KEYS = 0.35  # room for 100,000 at the default bound
 _KEYS_WITHOUT_FIELD = 0.04  # only `learn_sequence(keys=...)` can open any
 _USUAL_SYMBOLS, _USUAL_SYMBOLS_WITHOUT_FIELD = 0.14, 0.25  # by which parts size themselves
-_LEAST_FOR_TABLES = 0.04
+_LEAST_FOR_TABLES, _USUAL_FOR_TABLES = 0.04, 0.12
 
 _STEP, _LARGEST_STEP = 1 / 50, 2**23  # of the bound, and in bytes: moving more would be a pause
 _GROWTH_PER_SYMBOL = 256  # bytes that a table usually gains, which sets the time between reviews
@@ -73,6 +73,21 @@ class Budget:
         self.usual_for_parts = rest - self.most_for_keys
         self.symbols = closed_alphabet or self.step
         self.keys = min(self.step, self.most_for_keys)
+
+    def make_room(self, reserved: int, closed: bool) -> None:
+        """Lower the ceilings, if with the parts' `reserved` bytes they would starve the tables."""
+        ceilings = self.most_for_keys + (0 if closed else self.most_for_symbols)
+        room = (
+            int((1 - _USUAL_FOR_TABLES) * self._total) - reserved - closed * self.most_for_symbols
+        )
+        if room < ceilings // 4:
+            raise ValueError(
+                f"these fields and symbols need a larger max_memory_mb than {self.bound / 2**20:g}"
+            )
+        if room < ceilings:
+            self.most_for_keys = self.most_for_keys * room // ceilings
+            self.most_for_symbols = self.most_for_symbols if closed else room - self.most_for_keys
+            self.keys = min(self.keys, self.most_for_keys)
 
     def interval(self, n_holders: int) -> int:
         """How many symbols may pass between two reviews. A sole holder has no one to yield to."""

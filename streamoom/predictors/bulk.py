@@ -11,12 +11,11 @@ from numpy.typing import NDArray
 from streamoom._core.interrupts import deferred_interrupts
 from streamoom._core.symbols import CHUNK, Chunk, chunks
 from streamoom._native.arrays import enlarged
-from streamoom._native.jit import Codes, Floats
-from streamoom.predictors.engine import Engine
+from streamoom._native.jit import Codes, Flags, Floats, Integers
+from streamoom.predictors.engine import NO_DETAILS, NO_INPUTS, Engine
 from streamoom.predictors.histories import SCRATCH, UNKEYED, UNKNOWN
 from streamoom.predictors.step import LEARN, OBSERVE, SCORE
 
-_NO_END = -1
 UNCHECKED = -1
 _SHORTEST_HALVED = 256
 _MOST_GUESSES = 2_048  # in a batch, or with a large alphabet Ctrl-C would wait too long
@@ -25,6 +24,31 @@ _MOST_GUESSES = 2_048  # in a batch, or with a large alphabet Ctrl-C would wait 
 class Events(NamedTuple):
     symbols: Chunk
     keys: Chunk | None
+    inputs: Integers = NO_INPUTS
+
+    def cut(self, begin: int, end: int) -> "Events":
+        keys = self.keys and _cut(self.keys, begin, end)
+        return Events(_cut(self.symbols, begin, end), keys, self.inputs[begin:end])
+
+
+class Results(NamedTuple):
+    """Where a batch's results go. All but `bits` may be left out."""
+
+    bits: Floats
+    hits: NDArray[np.int8] = np.empty(0, np.int8)  # as in `Evaluation`, with 0 for those to check
+    guesses: NDArray[np.object_] | None = None
+    details: Floats = NO_DETAILS  # for each guess, its PROBA and the median WAIT
+
+    def cut(self, begin: int, end: int) -> "Results":
+        guesses = None if self.guesses is None else self.guesses[begin:end]
+        return Results(self.bits[begin:end], self.hits[begin:end], guesses, self.details[begin:end])
+
+
+def new_results(length: int, guesses: bool) -> Results:
+    results = Results(np.empty(length))
+    if guesses:
+        return results._replace(guesses=np.empty(length, object), details=np.empty((length, 2)))
+    return results
 
 
 class Evaluation(NamedTuple):
@@ -82,18 +106,51 @@ def learn(
         hits.append(np.full(length if every else 0, UNCHECKED, np.int8))
         if every:
             hits[-1][-done % every :: every] = 0
-        with deferred_interrupts(), lock:
-            try:
-                _learn_batch(engine, batch, Evaluation(bits[done:], hits[-1]))
-            except BaseException:
-                engine.mend()
-                raise
+        learn_batch(engine, batch, Results(bits[done:], hits[-1]), lock)
         done += length
     return Evaluation(bits[:done], np.concatenate(hits))
 
 
-def _learn_batch(engine: Engine, batch: Events, result: Evaluation) -> None:
-    symbols, keys = batch
+def learn_batch(
+    engine: Engine, batch: Events, result: Results, lock: AbstractContextManager[Any]
+) -> None:
+    """Learn all of a batch that has been checked, before Ctrl-C or another thread gets a turn."""
+    with deferred_interrupts(), lock:
+        try:
+            _learn_batch(engine, batch, result)
+        except BaseException:
+            engine.mend()
+            raise
+
+
+def _run(
+    engine: Engine,
+    slots: Codes,
+    codes: Codes,
+    closes: Flags,
+    mode: int,
+    inputs: Integers,
+    result: Results,
+) -> Codes | None:
+    """`engine.run`, with the guesses that `result` asks for. Returns their positions."""
+    positions = result.hits.astype(np.int32) if len(result.hits) else None
+    if result.guesses is not None:
+        positions = np.zeros(len(codes), np.int32)
+    engine.run(slots, codes, closes, mode, result.bits, inputs, positions, result.details)
+    if result.guesses is not None and positions is not None:
+        for t, position in enumerate(positions.tolist()):
+            result.guesses[t] = engine.alphabet.listed[position] if position >= 0 else None
+    return positions
+
+
+def _closes(engine: Engine, symbols: Chunk) -> Flags:
+    if engine.ends.isdisjoint(symbols.distinct):
+        return np.zeros(len(symbols.indices), bool)
+    return np.array([symbol in engine.ends for symbol in symbols.distinct]).take(symbols.indices)
+
+
+def _learn_batch(engine: Engine, batch: Events, result: Results) -> None:
+    symbols, keys, inputs = batch
     length = len(symbols.indices)
     new_symbols, new_keys = (
         _absent(symbols, engine.alphabet.codes),
@@ -110,16 +167,14 @@ def _learn_batch(engine: Engine, batch: Events, result: Evaluation) -> None:
     slots = np.full(length, UNKEYED, np.int32)
     if keys:
         slots = _translated(keys, engine.keys.entries.__getitem__)
-    end = next((engine.alphabet.codes.get(end, _NO_END) for end in engine.ends), _NO_END)
-    guesses = result.hits.astype(np.int32) if len(result.hits) else None
-    engine.run(slots, codes, end, LEARN, result.bits, guesses=guesses)
-    if guesses is not None:
+    guesses = _run(engine, slots, codes, _closes(engine, symbols), LEARN, inputs, result)
+    if len(result.hits):
         result.hits[guesses == engine.shared.symbols["position"][codes]] = 1
     if keys:
         _tidy_keys(engine, keys)
 
 
-def _learn_in_halves(engine: Engine, batch: Events, result: Evaluation) -> None:
+def _learn_in_halves(engine: Engine, batch: Events, result: Results) -> None:
     """Close in on each event after which the engine must grant memory or forget."""
     length = len(batch.symbols.indices)
     keys_churn = engine.budget.keys >= engine.budget.most_for_keys
@@ -128,8 +183,7 @@ def _learn_in_halves(engine: Engine, batch: Events, result: Evaluation) -> None:
         _learn_singly(engine, batch, result)
         return
     for begin, end in (0, length // 2), (length // 2, length):
-        half = Events(_cut(batch.symbols, begin, end), batch.keys and _cut(batch.keys, begin, end))
-        _learn_batch(engine, half, Evaluation(result.bits[begin:end], result.hits[begin:end]))
+        _learn_batch(engine, batch.cut(begin, end), result.cut(begin, end))
 
 
 def _cut(chunk: Chunk, begin: int, end: int) -> Chunk:
@@ -137,11 +191,17 @@ def _cut(chunk: Chunk, begin: int, end: int) -> Chunk:
     return Chunk(list(map(chunk.distinct.__getitem__, places)), indices)
 
 
-def _learn_singly(engine: Engine, batch: Events, result: Evaluation) -> None:
+def _learn_singly(engine: Engine, batch: Events, result: Results) -> None:
     """One event at a time, so that each new symbol or key may displace an old one."""
-    symbols, keys = batch
+    symbols, keys, inputs = batch
+    engine.shared.inputs.view(np.float64)[:] = np.nan
     for t, index in enumerate(symbols.indices.tolist()):
         symbol, key = symbols.distinct[index], keys.distinct[keys.indices[t]] if keys else None
+        if result.guesses is not None:
+            slot, code = np.array([[engine.slot_of(key)], [UNKNOWN]], np.int32)
+            _run(engine, slot, code, np.zeros(1, bool), 0, inputs[t : t + 1], result.cut(t, t + 1))
+        if len(inputs):
+            engine.shared.inputs[:] = inputs[t]
         if len(result.hits) and result.hits[t] != UNCHECKED:
             result.hits[t] = engine.guess(engine.slot_of(key)) == symbol
         result.bits[t] = engine.extend(key, symbol, LEARN)
@@ -159,20 +219,17 @@ def _tidy_keys(engine: Engine, keys: Chunk) -> None:
             slots.move_to_end(key)
 
 
-def score(engine: Engine, checked: list[Events]) -> Floats:
-    """The bits of each symbol from a fresh history."""
-
-    def translate(symbol: Any) -> int:
-        # An `end` that was never learnt must still be told from other unknown symbols.
-        return engine.alphabet.codes.get(symbol, UNKNOWN - (symbol in engine.ends))
-
-    codes = np.concatenate(
-        [np.empty(0, np.int32), *(_translated(c, translate) for c, _ in checked)]
-    )
-    bits, end = np.empty(len(codes)), next(map(translate, engine.ends), _NO_END)
-    engine.shared.histories.heads["length"][SCRATCH] = 0
-    for begin in range(0, len(codes), CHUNK):
-        piece = codes[begin : begin + CHUNK]
-        slots = np.full(len(piece), SCRATCH, np.int32)
-        engine.run(slots, piece, end, SCORE | OBSERVE, bits[begin:])
-    return bits
+def score(engine: Engine, checked: list[Events], result: Results) -> None:
+    """Score from a fresh history, which begins anew wherever the key changes within a batch."""
+    engine.shared.histories.heads["length"][SCRATCH], done = 0, 0
+    for symbols, keys, inputs in checked:
+        codes = _translated(symbols, lambda symbol: engine.alphabet.codes.get(symbol, UNKNOWN))
+        closes, slots = _closes(engine, symbols), np.full(CHUNK, SCRATCH, np.int32)
+        if keys:
+            closes[:-1] |= keys.indices[:-1] != keys.indices[1:]
+        size = CHUNK if result.guesses is None and not len(inputs) else _MOST_GUESSES
+        for begin in range(0, len(codes), size):
+            piece, end = slice(begin, begin + size), min(begin + size, len(codes))
+            rest = result.cut(done + begin, done + end)
+            _run(engine, slots, codes[piece], closes[piece], SCORE | OBSERVE, inputs[piece], rest)
+        done += len(codes)

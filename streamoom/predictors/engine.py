@@ -2,15 +2,14 @@
 
 import logging
 from collections.abc import Collection, Sequence
-from itertools import compress
 from typing import Any
 
 import numpy as np
 
 from streamoom._core.interrupts import deferred_interrupts
-from streamoom._core.symbols import Symbol, check_symbol, closed_alphabet, footprint
+from streamoom._core.symbols import Symbol, closed_alphabet, end_symbols, footprint
 from streamoom._native import arrays
-from streamoom._native.jit import Codes, Floats, Integers
+from streamoom._native.jit import Codes, Flags, Floats, Integers
 from streamoom._native.pinning import Pinned
 from streamoom.predictors import mixer, totals
 from streamoom.predictors.alphabet import CLOSED_CODE_BYTES, Alphabet
@@ -19,6 +18,7 @@ from streamoom.predictors.histories import (
     FIRST_KEYED,
     FRESH,
     PIECE,
+    SKIPPED,
     UNKEYED,
     UNKNOWN,
     Histories,
@@ -31,35 +31,33 @@ from streamoom.predictors.keys import Keys
 from streamoom.predictors.offers import MOST_PARTS, scratch
 from streamoom.predictors.parts.interface import Model, Part
 from streamoom.predictors.shared import FEW_CODES, NEVER, Shared, new_shared
-from streamoom.predictors.step import CLOSE, FLUSH, LEARN, REFUSED
+from streamoom.predictors.step import CLOSE, FLUSH, LEARN, REFUSED, SKIP
 from streamoom.predictors.text import Text
 
 _SHORTEST_FLUSH, _USUAL_FLUSH = 256, 4_096  # symbols between two searches for idle keys
 _EARNING_CLAIM = 8
-_NO_INPUTS = np.empty((0, 0), np.int64)
+NO_INPUTS, NO_DETAILS = np.empty((0, 0), np.int64), np.empty((0, 2))
 
 
 class Engine:
-    """Not thread-safe: its predictor holds the lock. A key of None is the unkeyed sequence."""
+    """Not thread-safe: its predictor holds the lock. A key of None is the unkeyed sequence.
+
+    Of an event's `n_inputs`, the first `n_features` are known before its symbol.
+    """
 
     def __init__(
         self,
         parts: Sequence[Part],
         alphabet: Any,
         keyed: bool,
-        end: Symbol,
+        end: Any,
         max_bytes: int,
         n_inputs: int = 0,
+        n_features: int = 0,
     ) -> None:
         positions = None if alphabet is None else closed_alphabet(alphabet)
         needed = sum(CLOSED_CODE_BYTES + footprint(symbol) for symbol in positions or ())
         self.budget = Budget(max_bytes, keyed, needed)
-        self.alphabet = Alphabet(positions, self.budget.most_for_symbols)
-        if end is not None:
-            check_symbol(end, "end")
-            self.alphabet.check(end)
-        self.ends = frozenset(() if end is None else (end,))
-
         assert len(parts) <= MOST_PARTS
         self.parts, self.votes = parts, mixer.new_votes(len(parts))
         for part in parts:
@@ -67,6 +65,13 @@ class Engine:
         self.text = Text(any(part.needs_text for part in parts))
         self.holders = [each for each in (self.text, *parts) if each.memory_share]
         self.reserved_bytes = sum(part.reserved_bytes for part in parts)
+        if n_inputs:
+            self.budget.make_room(self.reserved_bytes, positions is not None)
+        self.alphabet = Alphabet(positions, self.budget.most_for_symbols)
+        self.ends, self.n_features = frozenset(end_symbols(end)), n_features
+        for symbol in self.ends:
+            self.alphabet.check(symbol)
+
         shared = new_shared(self._new_histories(), self.text.tree, n_inputs)
         shared.stream["closed_size"] = len(positions or ())
         shared.schedule["next_flush"] = _SHORTEST_FLUSH if self.text.memory_share else NEVER
@@ -132,8 +137,9 @@ class Engine:
         schedule["due"] = min(*others, *(part.due for part in self.parts))
 
     def _earning_holders(self) -> list[Holder]:
-        """The text, and those parts with a share of memory that have lately had weight."""
-        earning = self.text, *compress(self.parts, mixer.are_earning(self.votes))
+        """The text, and those parts with a share of memory that are needed or have had weight."""
+        weighed = zip(self.parts, mixer.are_earning(self.votes), strict=True)
+        earning = self.text, *(part for part, earns in weighed if earns or part.is_needed)
         return [each for each in earning if each.memory_share]
 
     def fair_quotas(self) -> list[int]:
@@ -212,23 +218,27 @@ class Engine:
         self,
         slots: Codes,
         codes: Codes,
-        end: int,
+        closes: Flags,
         mode: int,
         bits: Floats,
-        inputs: Integers = _NO_INPUTS,
+        inputs: Integers = NO_INPUTS,
         guesses: Codes | None = None,
+        details: Floats = NO_DETAILS,
     ) -> None:
-        """`step` for many symbols, each with a row of `inputs`. `end` closes a sequence.
+        """`step` for many symbols, each with a row of `inputs`, or else with none known.
 
         Where `guesses` is not negative, it gets the position of the symbol that was likeliest.
+        Any rows of `details` get its probability and the median wait.
         """
+        self.shared.inputs.view(np.float64)[:] = np.nan
         done = 0
         while done < len(codes):
-            events = self.pinned.address, slots[done:], codes[done:], inputs[done:], end, mode
+            rest = slots[done:], codes[done:], inputs[done:], closes[done:]
+            events = self.pinned.address, *rest, mode
             if guesses is None:
                 done += self.kernels.run(*events, bits[done:])
             else:
-                room = guesses[done:], scratch.address, self.output
+                room = guesses[done:], details[done:], scratch.address, self.output
                 done += self.kernels.run_and_guess(*events, bits[done:], *room)
             if self.shared.schedule["waiting"][0]:
                 self.upkeep()
@@ -259,7 +269,7 @@ class Engine:
 
     def extend(self, key: Symbol, symbol: Any, mode: int) -> float:
         """Learn or observe a symbol of any key. Returns its bits, if it was learnt."""
-        code = self.code_of(symbol)
+        code = SKIPPED if mode == SKIP else self.code_of(symbol)
         if symbol in self.ends:
             mode |= CLOSE
         try:

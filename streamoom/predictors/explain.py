@@ -5,7 +5,8 @@ import numpy as np
 from streamoom._core.symbols import brief
 from streamoom._native.pinning import Pinned
 from streamoom.predictors.engine import Engine
-from streamoom.predictors.histories import SCRATCH
+from streamoom.predictors.histories import SCRATCH, UNKNOWN
+from streamoom.predictors.step import SCORE
 
 
 def weights(engine: Engine) -> dict[str, float]:
@@ -19,7 +20,8 @@ def explain(engine: Engine, slot: int) -> str:
         f"{name:<13}{weight:>8.3f}  {_best_guess(engine, slot, index)}"
         for index, (name, weight) in enumerate(weights(engine).items())
     ]
-    shared = engine.shared
+    shared, code = engine.shared, engine.alphabet.codes.get(engine.guess(slot), UNKNOWN)
+    engine.step(slot, code, SCORE)  # the parts then describe how they scored it
     head = shared.histories.heads[slot]
     if head.length == 0 or head.epoch != shared.schedule[0].epoch:
         slot = SCRATCH  # where predicting has just brought it up to date

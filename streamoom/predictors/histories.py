@@ -26,6 +26,7 @@ from streamoom.context.ukkonen import GAP, START, Tree
 FRESH, SCRATCH, UNKEYED, FIRST_KEYED = range(4)
 
 UNKNOWN = 2**31 - 1  # the code of a symbol that was observed or scored, but never learnt
+SKIPPED = UNKNOWN - 1  # in a history: a symbol came, but it is not known which
 
 # A tree needs contiguous text, so interleaved sequences enter it in pieces of this length.
 PIECE = 64

@@ -1,17 +1,20 @@
 """The compiled functions that Python calls, for each set of parts."""
 
+import math
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from streamoom._native.jit import Codes, Floats, Integers, inline, wide
+from streamoom._native.jit import Codes, Flags, Floats, Integers, inline, wide
 from streamoom._native.pinning import Address, TupleKind, fingerprint, pinned_at
 from streamoom.predictors import search
 from streamoom.predictors.offers import scratch
-from streamoom.predictors.parts.interface import Model
+from streamoom.predictors.parts.interface import ALL, Model, call_parts
 from streamoom.predictors.step import CLOSE, REFUSED, predict, spread, step
+
+PROBA, WAIT = range(2)  # the columns of `details`
 
 
 def _step(address: Address, slot: int, code: int, mode: int) -> float:
@@ -32,7 +35,7 @@ def _run(
     slots: Codes,
     codes: Codes,
     inputs: Integers,
-    end: int,
+    closes: Flags,
     mode: int,
     bits: Floats,
 ) -> int:
@@ -41,7 +44,7 @@ def _run(
     for t in range(len(codes)):
         _announce(address, t, codes, inputs)
         code = wide(codes[t])
-        if step(address, wide(slots[t]), code, mode | CLOSE if code == end else mode) == REFUSED:
+        if step(address, wide(slots[t]), code, mode | CLOSE if closes[t] else mode) == REFUSED:
             return t
         bits[t] = event.bits
     return len(codes)
@@ -52,14 +55,18 @@ def _run_and_guess(
     slots: Codes,
     codes: Codes,
     inputs: Integers,
-    end: int,
+    closes: Flags,
     mode: int,
     bits: Floats,
     guesses: Codes,
+    details: Floats,
     room: Address,
     out: Floats,
 ) -> int:
-    """`_run` that first finds the likeliest symbol, wherever `guesses` is not negative."""
+    """`_run` that first finds the likeliest symbol, wherever `guesses` is not negative.
+
+    If `details` has rows, they get its probability and the median wait.
+    """
     shared = pinned_at(address).shared
     for t in range(len(codes)):
         if shared.schedule[0].waiting:
@@ -68,7 +75,12 @@ def _run_and_guess(
         slot, code = wide(slots[t]), wide(codes[t])
         if guesses[t] >= 0:
             guesses[t] = search.guess(address, slot, pinned_at(room), out)
-        step(address, slot, code, mode | CLOSE if code == end else mode)
+        if len(details) > 0:
+            shared.event[0].wait = math.nan
+            call_parts(pinned_at(address), ALL, "expect_wait", (slot,))
+            details[t, PROBA] = pinned_at(room).found[0].proba if guesses[t] >= 0 else math.nan
+            details[t, WAIT] = shared.event[0].wait
+        step(address, slot, code, mode | CLOSE if closes[t] else mode)
         bits[t] = shared.event[0].bits
     return len(codes)
 
@@ -98,7 +110,7 @@ def _draw(address: Address, slot: int, room: Address, seed: int) -> int:
 
 
 _CODES, _FLOATS = np.empty(0, np.int32), np.empty(0)
-_EVENTS = _CODES, _CODES, np.empty((0, 0), np.int64), 0, 0, _FLOATS
+_EVENTS = _CODES, _CODES, np.empty((0, 0), np.int64), np.empty(0, bool), 0, _FLOATS
 
 
 class Kernels(TupleKind):
@@ -114,7 +126,9 @@ class Kernels(TupleKind):
 
     @cached_property
     def run_and_guess(self) -> Callable[..., int]:
-        return self.compile(_run_and_guess, *_EVENTS, _CODES, scratch.pinned, _FLOATS, bulk=True)
+        return self.compile(
+            _run_and_guess, *_EVENTS, _CODES, np.empty((0, 2)), scratch.pinned, _FLOATS, bulk=True
+        )
 
     @cached_property
     def distribution(self) -> Callable[[Address, int, Floats], None]:

@@ -1,5 +1,7 @@
 """The likeliest next symbols, and what may come several symbols ahead."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from streamoom._core.symbols import Symbol
@@ -16,6 +18,9 @@ MAX_PATHS = 1024
 _FEW_SYMBOLS = 200  # up to here, sorting them all is quicker than selecting first
 _MIN_PATHS = 64
 _MAX_CELLS = 2**19  # paths times symbols, which bounds the time of a step
+MAX_PATH_LENGTH = 1_000
+_BEAM = 32
+_NEGLIGIBLE = 1e-3
 
 
 class _Paths:
@@ -24,6 +29,9 @@ class _Paths:
     def __init__(self, engine: Engine, slot: int) -> None:
         self._engine = engine
         self._histories = engine.shared.histories
+        # Features stay as they are, and nothing else is known about the events to come.
+        self._inputs = engine.shared.inputs.copy()
+        self._inputs.view(np.float64)[engine.n_features :] = np.nan
         self._select(np.array([slot]))
 
     def _select(self, slots: Integers) -> None:
@@ -34,7 +42,7 @@ class _Paths:
         schedule = shared.schedule.copy()  # and no upkeep is ever due
         schedule["due"], schedule["max_text"], schedule["waiting"] = NEVER, 0, 0
         self._pinned = self._engine.pin(
-            shared._replace(histories=self._histories, schedule=schedule)
+            shared._replace(histories=self._histories, schedule=schedule, inputs=self._inputs)
         )
 
     def keep(self, paths: Integers) -> None:
@@ -42,6 +50,20 @@ class _Paths:
 
     def distribution(self, path: int) -> Floats:
         return self._engine.distribution(FIRST_KEYED + path, self._pinned)
+
+    def joint(self, weights: Floats) -> Floats:
+        """Each path's distribution of the next symbol, times its weight."""
+        joint = np.empty((len(weights), len(self._engine.alphabet.listed)))
+        for path, weight in enumerate(weights):
+            joint[path] = weight * self.distribution(path)
+        return joint
+
+    def branch(self, cells: Integers) -> None:
+        """Keep a path for each of those cells of `joint`, followed by the cell's symbol."""
+        symbols = self._engine.alphabet.listed
+        self.keep(cells // len(symbols))
+        for path, position in enumerate((cells % len(symbols)).tolist()):
+            self.observe(path, symbols[position])
 
     def draw(self, path: int, point: float, rng: np.random.Generator) -> Symbol:
         """The next symbol at random, given one point from 0 to 1 and a source of more."""
@@ -71,10 +93,14 @@ class _Paths:
         return np.where(lags <= lengths, symbols, -1)
 
 
+def _most_paths(n_symbols: int) -> int:
+    return min(max(_MAX_CELLS // n_symbols, _MIN_PATHS), MAX_PATHS)
+
+
 def forecast(engine: Engine, slot: int, horizon: int) -> list[Floats]:
     """The marginal distribution at each step, given that no new symbol comes."""
     symbols = engine.alphabet.listed
-    limit = min(max(_MAX_CELLS // len(symbols), _MIN_PATHS), MAX_PATHS)
+    limit = _most_paths(len(symbols))
     paths, weights, marginals = _Paths(engine, slot), np.ones(1), []
     orders = [part.markov_order for part in engine.parts if part.markov_order is not None]
     markov = len(orders) == len(engine.parts)
@@ -82,16 +108,12 @@ def forecast(engine: Engine, slot: int, horizon: int) -> list[Floats]:
     branches = limit * min(len(symbols), 16) if markov else limit
     rng = np.random.default_rng(0)
     while True:
-        joint = np.empty((len(weights), len(symbols)))
-        for path, weight in enumerate(weights):
-            joint[path] = weight * paths.distribution(path)
+        joint = paths.joint(weights)
         marginals.append(joint.sum(axis=0) / joint.sum())
         if len(marginals) == horizon:
             return marginals
         chosen, weights = _thinned(joint.ravel(), branches, rng)
-        paths.keep(chosen // len(symbols))
-        for path, position in enumerate((chosen % len(symbols)).tolist()):
-            paths.observe(path, symbols[position])
+        paths.branch(chosen)
         if markov:
             endings = paths.endings(max(*orders, 1))
             _, first, group = np.unique(endings, axis=0, return_index=True, return_inverse=True)
@@ -125,9 +147,65 @@ def likeliest(engine: Engine, slot: int, k: int) -> list[tuple[Symbol, float]]:
     return [(symbols[position], engine.proba[position]) for position in ranking[:k].tolist()]
 
 
-def sample(engine: Engine, slot: int, n: int, seed: int | None) -> list[Symbol]:
+def sample(engine: Engine, slot: int, n: int, seed: int | None, until_end: bool) -> list[Symbol]:
     paths, rng, drawn = _Paths(engine, slot), np.random.default_rng(seed), []
     for point in rng.random(n).tolist():
         drawn.append(paths.draw(0, point, rng))
+        if until_end and drawn[-1] in engine.ends:
+            break
         paths.observe(0, drawn[-1])
     return drawn
+
+
+def _positions(engine: Engine, symbols: Iterable[Symbol]) -> list[int]:
+    """Those of the symbols that have a probability, as places in a distribution."""
+    known = engine.alphabet.positions or engine.alphabet.codes
+    return sorted(known[symbol] for symbol in symbols if symbol in known)
+
+
+def reach(engine: Engine, slot: int, symbol: Symbol) -> float:
+    """The probability that a symbol comes before the end, given that no new symbol does.
+
+    It follows a fair sample of the paths, until those that have met neither hardly matter.
+    """
+    symbols, goal = engine.alphabet.listed, _positions(engine, [symbol])
+    if not goal:
+        return 0.0
+    ends, limit = _positions(engine, engine.ends - {symbol}), _most_paths(len(symbols)) // 4
+    paths, weights, rng = _Paths(engine, slot), np.ones(1), np.random.default_rng(0)
+    reached = missed = 0.0
+    for _ in range(MAX_PATH_LENGTH):
+        joint = paths.joint(weights)
+        reached, missed = reached + joint[:, goal].sum(), missed + joint[:, ends].sum()
+        joint[:, goal + ends] = 0
+        if (undecided := joint.sum()) < _NEGLIGIBLE:
+            break
+        chosen, weights = _thinned(joint.ravel(), int(limit * undecided) + _BEAM, rng)
+        weights *= undecided / weights.sum()
+        paths.branch(chosen)
+    return float(reached / (reached + missed))
+
+
+def likeliest_path(engine: Engine, slot: int) -> list[Symbol]:
+    """The likeliest continuation that ends, as far as a beam search can tell."""
+    symbols, ends = engine.alphabet.listed, _positions(engine, engine.ends)
+    if not ends:
+        raise ValueError("there is no path to the end: the model has learnt no end symbol yet")
+    paths, weights, prefixes = _Paths(engine, slot), np.ones(1), [[]]  # type: ignore[var-annotated]
+    best, bar = [], 0.0  # the probability of the best that has ended, on the scale of `weights`
+    for _ in range(MAX_PATH_LENGTH):
+        joint = paths.joint(weights)
+        path, end = divmod(int(joint[:, ends].argmax()), len(ends))
+        if joint[path, ends[end]] > bar:
+            best, bar = [*prefixes[path], symbols[ends[end]]], joint[path, ends[end]]
+        joint[:, ends] = 0
+        chosen = np.flatnonzero(joint > bar)
+        chosen = chosen[(-joint.flat[chosen]).argsort(kind="stable")[:_BEAM]]
+        if not len(chosen):
+            break
+        weights, bar = joint.flat[chosen] / joint.max(), bar / joint.max()
+        prefixes = [
+            [*prefixes[k // len(symbols)], symbols[k % len(symbols)]] for k in chosen.tolist()
+        ]
+        paths.branch(chosen)
+    return best

@@ -24,7 +24,7 @@ class Learnt(NamedTuple):
 def _settings(engine: Engine, part: MarkovPart) -> dict[str, Any]:
     positions = engine.alphabet.positions
     alphabet = None if positions is None else set(positions)
-    return {"order": part.markov_order, "alphabet": alphabet, "end": next(iter(engine.ends), None)}
+    return {"order": part.markov_order, "alphabet": alphabet, "end": sorted(engine.ends, key=repr)}
 
 
 def counts_of(engine: Engine, part: MarkovPart) -> Learnt:

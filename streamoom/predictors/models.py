@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
+from streamoom._core.estimator import Features
 from streamoom._core.interrupts import deferred_interrupts
-from streamoom._core.symbols import Symbol, brief
+from streamoom._core.symbols import Symbol, brief, end_symbols
 from streamoom.oom.model import OOM
 from streamoom.predictors import merging
 from streamoom.predictors.base import SymbolPredictor
@@ -15,6 +16,10 @@ from streamoom.predictors.parts.markov import MarkovPart
 from streamoom.predictors.parts.oom import OOMPart
 from streamoom.predictors.parts.sessions import SessionPart
 from streamoom.predictors.parts.uniform import UniformPart
+from streamoom.predictors.records.distribution import Duration
+from streamoom.predictors.records.part import RecordPart
+from streamoom.predictors.records.reach import N_TRACKED
+from streamoom.predictors.records.schema import Schema
 
 
 class Predictor(SymbolPredictor):
@@ -26,6 +31,15 @@ class Predictor(SymbolPredictor):
     Parameters
     ----------
     {shared parameters}
+    features
+        The fields of `x` that are known before the symbol, such as an action taken. They inform
+        its prediction. Values are categories or numbers, and need no preparation.
+    attributes
+        The fields that describe the event itself, such as who did it. They inform only the key's
+        later events. One that is absent, None or NaN keeps the key's last value.
+    time
+        The field with the event's own time: seconds, a `datetime` or a `datetime64`. It is an
+        attribute too, and lets the model say when the next event will come.
 
     Examples
     --------
@@ -37,20 +51,99 @@ class Predictor(SymbolPredictor):
     >>> model.codelength_one({}, "e") < model.codelength_one({}, "x")
     True
 
+    With fields, it can also say when and how a case will end:
+
+    >>> model = so.Predictor(key="case", end="close", time="when", attributes=["desk"])
+    >>> for case in range(300):
+    ...     desk, step = ("new", "escalate") if case * case % 7 < 2 else ("old", "answer")
+    ...     for minutes, symbol in (0, "assign"), (10, step), (30, "close"):
+    ...         model.learn_one({"case": case, "when": 60 * minutes, "desk": desk}, symbol)
+    >>> model.learn_one({"case": 300, "when": 0, "desk": "new"}, "assign")
+    >>> model.likeliest_path({"case": 300})
+    ['escalate', 'close']
+    >>> round(model.wait_dist_one({"case": 300}).quantile(0.5) / 60)
+    10
+
     References
     ----------
     Orseau, Lattimore and Legg, "Soft-Bayes: Prod for Mixtures of Experts with Log-Loss", 2017.
     """
 
+    def __init__(
+        self,
+        alphabet: Sequence[Any] | None = None,
+        key: Symbol = None,
+        end: Any = None,
+        max_memory_mb: float = 256,
+        *,
+        features: Any = None,
+        attributes: Any = None,
+        time: Symbol = None,
+    ) -> None:
+        self.features, self.attributes, self.time = features, attributes, time
+        super().__init__(alphabet, key, end, max_memory_mb)
+
+    def _own_parameters(self) -> dict[str, Any]:
+        if not (schema := self._schema):
+            return {}
+        features = None if self.features is None else list(schema.features)
+        attributes = None if self.attributes is None else list(schema.attributes)
+        return {"features": features, "attributes": attributes, "time": schema.time}
+
     def _parts(self) -> Sequence[Part]:
+        contexts, self._records = ContextPart(), None
+        if not (self.features is None and self.attributes is None and self.time is None):
+            self._schema = Schema(self.key, self.features, self.attributes, self.time)
+            self._records = RecordPart(self._schema, contexts, bool(end_symbols(self.end)))
         return (
             UniformPart(),
             FrequenciesPart(),
             MarkovPart(1, "snml2"),
-            ContextPart(),
+            contexts,
             SessionPart(),
             OOMPart("auto", None, rivalled=True),
+            *([self._records] if self._records else []),
         )
+
+    def wait_dist_one(self, x: Features, now: Any = None) -> Duration:
+        """The distribution of the seconds from the key's last event to its next, which may end it.
+
+        With `now`, given that none has come by that time.
+        """
+        return self._span("wait_dist_one", x, now, to_end=False)
+
+    def remaining_dist_one(self, x: Features, now: Any = None) -> Duration:
+        """The distribution of the seconds from the key's last event to the end of its sequence.
+
+        With `now`, given that it has not ended by that time.
+        """
+        self._require_end("remaining_dist_one")
+        return self._span("remaining_dist_one", x, now, to_end=True)
+
+    def _span(self, question: str, x: Features, now: Any, to_end: bool) -> Duration:
+        if self._records is None or self._records.schema.time is None:
+            raise ValueError(f"{question} needs the events' times: make the model with time=...")
+        with self._lock:
+            return self._records.span(self._engine.shared, self._slot(x), to_end, now)
+
+    def _reach_proba(self, slot: int, symbol: Symbol, code: int) -> float:
+        if self._records and code < N_TRACKED:
+            return self._records.reach_proba(self._engine.shared, slot, code)
+        return super()._reach_proba(slot, symbol, code)
+
+    @property
+    def field_bits(self) -> dict[Any, float]:
+        """The bits that each field has saved on all the symbols learnt, the greatest first.
+
+        That is what they would have cost more without the field's effects. Noise gets about 0.
+        """
+        with self._lock:
+            return self._records.worth if self._records else {}
+
+    @property
+    def n_late_events(self) -> int:
+        """Events whose time was earlier than their key's last. Each counted as no wait."""
+        return int(self._records.arrays.head["n_late"][0]) if self._records else 0
 
 
 class SuffixTreePredictor(SymbolPredictor):
@@ -112,7 +205,7 @@ class MarkovPredictor(SymbolPredictor):
         rule: str = "snml2",
         alphabet: Sequence[Any] | None = None,
         key: Symbol = None,
-        end: Symbol = None,
+        end: Any = None,
         max_memory_mb: float = 256,
     ) -> None:
         self.order, self.rule = order, rule
@@ -176,7 +269,7 @@ class OOMPredictor(SymbolPredictor):
         method: str = "auto",
         alphabet: Sequence[Any] | None = None,
         key: Symbol = None,
-        end: Symbol = None,
+        end: Any = None,
         max_memory_mb: float = 256,
     ) -> None:
         self.dim, self.method = dim, method

@@ -117,7 +117,10 @@ def _finish(address: Address, search: Search, k: int) -> bool:
 
 @subroutine
 def guess(address: Address, slot: int, search: Search, out: Floats) -> int:
-    """The position of the likeliest symbol, or NONE while none is known."""
+    """The position of the likeliest symbol, or NONE while none is known.
+
+    Its probability is left in `search.found`.
+    """
     predict(address, slot)
     if likeliest(address, search, wide(1)):
         return wide(search.found[0].position)
@@ -127,6 +130,7 @@ def guess(address: Address, slot: int, search: Search, out: Floats) -> int:
     spread(address, out)
     for position in range(max(stream.n_codes, stream.closed_size)):
         best = position if out[position] > out[best] else best
+    search.found[0].proba = out[best]
     return best
 
 

@@ -25,6 +25,7 @@ _SCHEDULE = record(
 _EVENT = record(
     upcoming=np.int64,  # in bulk, the code after the one in question: only a hint to the cache
     closes=np.int64,  # whether the symbol in question ends its sequence
+    wait=np.float64,  # the median that `expect_wait` gives, in seconds
     bits=np.float64,  # of the symbol that was last scored
 )
 

@@ -16,6 +16,7 @@ OBSERVE = 2  # add it to the history
 LEARN = 4 + SCORE + OBSERVE
 CLOSE = 8  # then end the sequence
 FLUSH = 16  # only move the history's pending symbols to the text
+SKIP = 32 + OBSERVE  # the symbol is not known
 _LEARNING = LEARN - SCORE - OBSERVE
 
 # What a step returns in place of bits.

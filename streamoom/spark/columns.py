@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamoom._core.symbols import brief
+from streamoom._core.symbols import brief, end_symbols
 from streamoom.predictors.base import SymbolPredictor
 from streamoom.spark.scoring import STREAM, Model
 
@@ -45,7 +45,7 @@ def find_roles(schema: types.StructType, model: Model, by: Any, symbol: Any, ord
     if isinstance(model, SymbolPredictor):
         position = _position(schema, "symbol", symbol, _SYMBOL_TYPES)
         _check_can_match(schema[position], "alphabet", model.alphabet)
-        _check_can_match(schema[position], "end", None if model.end is None else [model.end])
+        _check_can_match(schema[position], "end", end_symbols(model.end) or None)
         if model.key is not None:
             key = _alias(_position(schema, "the model's key", model.key, _SYMBOL_TYPES))
     else:

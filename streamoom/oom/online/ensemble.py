@@ -13,7 +13,7 @@ import numpy as np
 from streamoom._native.jit import Codes, Floats, Floats32, Records, inline, record, subroutine, wide
 from streamoom._native.simd import WIDTH, exact_total, fma, load, splat, store
 from streamoom.oom.estimate import Estimate
-from streamoom.oom.filter import fresh_state, move, pack, weigh
+from streamoom.oom.filter import fresh_state, missing_mark, move, pack, weigh
 
 REST = 0
 MAX_CLASSES = 64
@@ -76,6 +76,14 @@ def advance(ensemble: Ensemble, state: Floats32, cls: int) -> None:
     """Filter one symbol, and learn nothing."""
     for k in range(len(ensemble.layouts)):
         move(ensemble.layouts[k], ensemble.values, state, cls, wide(0))
+
+
+@inline
+def skip(ensemble: Ensemble, state: Floats32) -> None:
+    """Filter a symbol that is not known, by the sum of all operators."""
+    for k in range(len(ensemble.layouts)):
+        model = ensemble.layouts[k]
+        move(model, ensemble.values, state, missing_mark(model, wide(0)), wide(0))
 
 
 @inline

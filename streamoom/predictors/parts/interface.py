@@ -17,8 +17,9 @@ mixer. In the order of a step they are as follows, and those marked * are requir
                                    probability to `out`, and that of any new symbol to `out[-1]`.
     offer(search, node, mass)      Follows `predict`. Offer what a node covers: see `offers.py`.
     draw(search)                   Follows `predict`. Set `search.head[0].drawn` to a known code.
+    expect_wait(slot)              Set `event.wait`, if it knows of times.
 
-Without the last two, `top_k` and `sample` try every code. A sleeping part is never called.
+Without `offer` and `draw`, `top_k` and `sample` try every code. A sleeping part is never called.
 Only `refresh`, `observe` and `learn` may change anything but scratch space.
 """
 
@@ -53,6 +54,7 @@ class Part(Holder):
     due = NEVER  # the clock at which `work` is next called
     n_failures = 0  # of its work
     sleep: Sleep | None = None  # None keeps it awake
+    is_needed = False  # for more than its vote, so it keeps its claim on memory without weight
 
     def start(self, max_bytes: int) -> None:
         """Allocate `arrays`, given the memory that all parts together usually have."""

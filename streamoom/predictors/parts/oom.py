@@ -26,7 +26,7 @@ from streamoom.oom.online.ensemble import MAX_CLASSES, REST, Ensemble, class_of
 from streamoom.oom.online.limits import MIN_BYTES
 from streamoom.oom.online.reestimator import Reestimator
 from streamoom.predictors import mixer, offers
-from streamoom.predictors.histories import PIECE, UNKNOWN, Histories, back
+from streamoom.predictors.histories import PIECE, SKIPPED, UNKNOWN, Histories, back
 from streamoom.predictors.offers import Search
 from streamoom.predictors.parts.interface import Part
 from streamoom.predictors.shared import Shared
@@ -44,12 +44,20 @@ _HEAD = record(
 )
 
 
+@inline
+def _advance(ensemble: Ensemble, state: Floats32, code: int) -> None:
+    if code == SKIPPED:
+        ooms.skip(ensemble, state)
+    else:
+        ooms.advance(ensemble, state, class_of(ensemble, code))
+
+
 @subroutine
 def _refilter(ensemble: Ensemble, histories: Histories, slot: int, state: Floats32) -> None:
     """Carry a history over to new OOMs."""
     ooms.restart(ensemble, state)
     for lag in range(min(histories.heads[slot].length, PIECE), 0, -1):
-        ooms.advance(ensemble, state, class_of(ensemble, back(histories, slot, lag)))
+        _advance(ensemble, state, back(histories, slot, lag))
 
 
 @inline
@@ -86,11 +94,11 @@ class HiddenState(NamedTuple):
 
     @inline
     def observe(self, shared: Shared, vote: Record, slot: int, code: int, learning: bool) -> None:
-        state, cls = shared.histories.states[slot, vote.state :], class_of(self.ensemble, code)
+        state = shared.histories.states[slot, vote.state :]
         if learning:
-            ooms.learn(self.ensemble, state, cls)
+            ooms.learn(self.ensemble, state, class_of(self.ensemble, code))
         else:
-            ooms.advance(self.ensemble, state, cls)
+            _advance(self.ensemble, state, code)
 
     @inline
     def score(self, shared: Shared, vote: Record, code: int) -> None:

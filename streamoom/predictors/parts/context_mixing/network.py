@@ -94,6 +94,9 @@ _QUERY = record(  # about the history in question
     weight_set=np.int64,
     admits_new=np.int64,
     codes_reused=np.int64,  # whether any symbol has been forgotten
+    serves_fields=np.int64,  # whether the part for fields corrects the digits
+    recency=f32,  # how much the rows' latest digits count
+    lasting=f32,  # the share of the longest context's estimate, which adapts slowly
     n_digits=np.int64,  # of the code in question
 )
 _BITS_OF_ONE = 0x3F7A0000  # just under 1.0 as a float32, which centres the error
@@ -211,9 +214,16 @@ def predict_digit(network: Network, digit: Record) -> None:
         trust = digit.trusts[k] = np.uint32(2 * (k * N_CONFIDENCES + confidence))
         estimate_weight = network.weights[trust].weight + weight_set.estimate[k]
         recency_weight = network.weights[trust + np.uint32(1)].weight + weight_set.recency[k]
-        own = fma(_recency(row), recency_weight, load(row.logits, 0) * (1 / _LOGIT_UNIT))
+        own = fma(
+            _recency(row), recency_weight * query.recency, load(row.logits, 0) * (1 / _LOGIT_UNIT)
+        )
         logits += fma(evidence, estimate_weight, own)
     proba = exp2(maximum(logits - largest(logits), _LOWEST_LOGIT)) * allowed
+    if query.lasting > 0:
+        lasting = shorter * allowed
+        proba = fma(
+            proba, (1 - query.lasting) / total(proba), lasting * (query.lasting / total(lasting))
+        )
     store(digit.proba, 0, proba)
     digit.scale = 1 / exact_total(proba)
 
@@ -248,7 +258,7 @@ def _take_step(network: Network, digit: Record, error: Lanes, clock: int) -> Non
         slope = digit.estimate_slopes[k] = total(error * load(digit.evidence, k * WIDTH))
         _descend(network.weights[trust], slope, _ESTIMATE_STEP)
         slope = f32(0.5) * errors[row.latest & 15] + f32(0.25) * errors[row.latest >> 4]
-        digit.recency_slopes[k] = slope
+        slope = digit.recency_slopes[k] = slope * query.recency
         _descend(network.weights[trust + np.uint32(1)], slope, _RECENCY_STEP)
         row.errors = min(row.errors + squared_error, _MAX_ERRORS)
         slowing = f32(1) + f32(row.errors) * (_LOGIT_SLOWING / f32(_ERROR_UNIT))

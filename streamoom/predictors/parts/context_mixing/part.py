@@ -21,12 +21,10 @@ from streamoom.context.matching import (
     fetch_ahead,
     has_forked,
 )
-from streamoom.context.ranking import NONE
-from streamoom.predictors import offers
-from streamoom.predictors.histories import PIECE, UNKNOWN, back
+from streamoom.predictors.histories import PIECE, SKIPPED, UNKNOWN, back
 from streamoom.predictors.mixer import Sleep
 from streamoom.predictors.offers import Search
-from streamoom.predictors.parts.context_mixing import digits
+from streamoom.predictors.parts.context_mixing import digits, walks
 from streamoom.predictors.parts.context_mixing.contexts import (
     CONTEXTS,
     EXPECTED,
@@ -44,11 +42,9 @@ from streamoom.predictors.parts.context_mixing.network import (
     Network,
     add_rows,
     fetch_rows,
-    find_rows,
     learn_digit,
     locate_rows,
     new_network,
-    predict_digit,
     set_count,
     shared_row,
 )
@@ -58,17 +54,14 @@ from streamoom.predictors.shared import Shared
 # Sixteen classes of match length, finer where matches are short.
 _LENGTH_BOUNDS = [1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 16, 24, 32, 64, 256]
 _LENGTH_CLASSES = np.searchsorted(_LENGTH_BOUNDS, np.arange(257), "right").astype(np.uint8)
-_MOST_CODE_BITS = 4 * MAX_DIGITS + 4
 _FIRST_NODES = 258
+# Where sequences interleave, the others' latest events say much about a symbol that comes now,
+# and mislead about one that will come later. Then the lasting estimate gets this share:
+_LASTING_IF_FROZEN = 0.6  # the history's last symbol was not learnt
+_LASTING_IF_EARLY = 0.1  # nothing has been learnt since that symbol, so the next may be far off
+_INTERLEAVED = 2.0  # the least usual gap between two events of one key
+_SHOWN_CONTEXTS = 3
 _SHOWN = 12  # symbols of the longest match, in `debug_one`
-
-
-@subroutine
-def _predict_digits(network: Network, n_digits: int) -> None:
-    for place in range(n_digits):
-        find_rows(network, network.digits[place])
-    for place in range(n_digits):
-        predict_digit(network, network.digits[place])
 
 
 @subroutine
@@ -103,14 +96,16 @@ def _note_rare_code(network: Network, nodes: Records, shared: Shared, code: int)
                 row.latest = value << 4 | value
 
 
-@subroutine
-def _predict_node(
-    network: Network, nodes: Records, stream: Record, remainder: int, modulus: int
-) -> None:
-    """Put the distribution of one node's digit in the network's first."""
-    digits.set_out(network.digits[0], network.query[0], nodes, stream, remainder, modulus)
-    locate_rows(network, network.digits[0])
-    _predict_digits(network, wide(1))
+@inline
+def _discount_other_sequences(query: Record, history: Record, stream: Record) -> None:
+    query.lasting, query.recency = 0, 1
+    if stream.usual_gap > _INTERLEAVED:
+        if history.length > 0 and history.written_to < 0 and history.pending == 0:
+            query.lasting, query.recency = _LASTING_IF_FROZEN, 0.5
+        elif history.used == stream.clock and not query.serves_fields:
+            query.lasting, query.recency = _LASTING_IF_EARLY, 0.5
+        if query.serves_fields:
+            query.recency = 0
 
 
 class ContextMixer(NamedTuple):
@@ -142,6 +137,7 @@ class ContextMixer(NamedTuple):
         query.match_kind = 8 * length_class + 2 * (history.hits & 3) + forked
         query.weight_set = values[0] & (N_WEIGHT_SETS - 1)
         query.admits_new = stream.closed_size == 0 or stream.n_known < stream.closed_size
+        _discount_other_sequences(query, history, stream)
         if query.codes_reused:
             # A symbol must not find the contexts of a forgotten one that had its code.
             for k in range(EXPECTED + 1):
@@ -165,8 +161,9 @@ class ContextMixer(NamedTuple):
     @inline
     def observe(self, shared: Shared, vote: Record, slot: int, code: int, learning: bool) -> None:
         history = shared.histories.heads[slot]
-        history.hits = (2 * history.hits + (expected_symbol(shared.tree, history) == code)) & 3
-        extend_match(shared.tree, history, code)
+        expected = expected_symbol(shared.tree, history)
+        history.hits = (2 * history.hits + (expected == code)) & 3
+        extend_match(shared.tree, history, expected if code == SKIPPED and expected >= 0 else code)
         fetch_ahead(shared.tree, history, shared.event[0].upcoming, wide(0))
 
     @inline
@@ -178,7 +175,7 @@ class ContextMixer(NamedTuple):
     @inline
     def score(self, shared: Shared, vote: Record, code: int) -> None:
         n_digits, proba = self.network.query[0].n_digits, 1.0
-        _predict_digits(self.network, n_digits)
+        walks.predict_digits(self.network, n_digits)
         for place in range(n_digits):
             digit = self.network.digits[place]
             proba *= digit.proba[digit.value] * digit.scale
@@ -196,52 +193,15 @@ class ContextMixer(NamedTuple):
 
     @inline
     def spread(self, shared: Shared, vote: Record, out: Floats, masses: Floats) -> None:
-        network, n_codes = self.network, shared.stream[0].n_codes
-        digit, masses[0], modulus = network.digits[0], 1.0, 1
-        while is_node(n_codes, wide(0), modulus):
-            wider = next_modulus(modulus)
-            # masses[remainder] is that of all codes with that remainder, until it is split.
-            for remainder in range(1 if modulus == 1 else min(modulus, n_codes - modulus)):
-                _predict_node(network, self.nodes, shared.stream[0], remainder, modulus)
-                scale = digit.scale * masses[remainder]
-                for value, code in enumerate(range(remainder, min(n_codes, wider), modulus)):
-                    masses[code] = digit.proba[value] * scale
-                if modulus == 1:
-                    out[-1] += vote.weight * (digit.proba[NEW] * scale)
-            modulus = wider
-        for code in range(n_codes):
-            out[code] += vote.weight * masses[code]
+        walks.spread(self.network, self.nodes, None, shared.stream[0], vote, out, masses)
 
     @inline
     def offer(self, shared: Shared, vote: Record, search: Search, node: int, mass: float) -> None:
-        stream, digit = shared.stream[0], self.network.digits[0]
-        remainder, modulus = digits.named_by(max(node, 1))
-        wider = next_modulus(modulus)
-        offers.set_floor(search, vote, 0.0)
-        _predict_node(self.network, self.nodes, stream, remainder, modulus)
-        for value in range(digits.n_values(stream.n_codes, remainder, modulus)):
-            child, share = remainder + value * modulus, mass * (digit.proba[value] * digit.scale)
-            if share > 0 and is_node(stream.n_codes, child, wider):
-                peak = 1.0 if value == digit.expected else min(self.nodes[wider + child].peak, 1.0)
-                # A little less higher up, so that among equal bounds a code is reached at once.
-                bound = share * peak * (1 - 1e-7 * (_MOST_CODE_BITS - math.log2(wider)))
-                offers.offer(search, vote, bound, wide(NONE), wider + child, share)
-            elif share > 0:
-                offers.offer_code(search, vote, share, child)
+        walks.offer(self.network, self.nodes, None, shared.stream[0], vote, search, node, mass)
 
     @inline
     def draw(self, shared: Shared, vote: Record, search: Search) -> None:
-        stream, digit, remainder, modulus = shared.stream[0], self.network.digits[0], 0, 1
-        while is_node(stream.n_codes, remainder, modulus):
-            _predict_node(self.network, self.nodes, stream, remainder, modulus)
-            n_values, total = digits.n_values(stream.n_codes, remainder, modulus), 0.0
-            for value in range(n_values):
-                total += digit.proba[value]
-            point, value = offers.random_point(search) * total, 0
-            while point >= digit.proba[value] and value < n_values - 1:
-                point, value = point - digit.proba[value], value + 1
-            remainder, modulus = remainder + value * modulus, next_modulus(modulus)
-        search.head[0].drawn = remainder
+        walks.draw(self.network, self.nodes, None, shared.stream[0], search)
 
 
 class ContextPart(Part):
@@ -249,7 +209,7 @@ class ContextPart(Part):
     needs_text = True
     n_lags = PIECE
     memory_share = 9
-    sleep = Sleep(behind=0.3, nap=8_192)  # short, since most streams need it
+    sleep: Sleep | None = Sleep(behind=0.3, nap=8_192)  # short, since most streams need it
     history_fields: ClassVar[dict[str, Any]] = {
         "generation": saved(np.int64, *SIGNED),  # of the tree that the match refers to
         "hits": saved(np.int32, 0, 3),  # a bit for each recent symbol: did the match foresee it?
@@ -260,7 +220,11 @@ class ContextPart(Part):
     arrays: ContextMixer
 
     def __init__(self, contexts: Sequence[Context] = CONTEXTS) -> None:
-        self._contexts = contexts
+        self._contexts, self._serves_fields = contexts, False
+
+    def serve_fields(self) -> None:
+        """Before `start`: another part will correct its digits, and so always needs it."""
+        self._serves_fields, self.sleep, self.is_needed = True, None, True
 
     def start(self, max_bytes: int) -> None:
         n_values = max(FIRST_INPUT, *(1 + k for each in self._contexts for k in each.values))
@@ -269,6 +233,7 @@ class ContextPart(Part):
             np.zeros(n_values, np.int64),
             np.zeros(_FIRST_NODES, digits.NODE),
         )
+        self.arrays.network.query["serves_fields"] = self._serves_fields
         self.reserved_bytes = arrays.nbytes(self.arrays)
 
     @property
@@ -324,7 +289,30 @@ class ContextPart(Part):
         length = min(history.matched, history.length)
         codes = shared.tree.text[history.source - min(length, _SHOWN) : history.source].tolist()
         ending = ", ending " + " ".join(brief(symbols[code]) for code in codes) if codes else ""
-        return [f"longest matching context: {length} symbols{ending}"]
+        lines = [f"longest matching context: {length} symbols{ending}"]
+        if strongest := self._strongest_contexts():
+            lines += ["contexts that moved the best guess most:", *strongest]
+        return lines
+
+    def _strongest_contexts(self) -> list[str]:
+        """For the code that was last scored: the bits that each context's counts have saved."""
+        network, found = self.arrays.network, []
+        spelt, weight_set = network.digits[: network.query[0].n_digits], network.query[0].weight_set
+        for k, context in enumerate(self._contexts):
+            if (spelt["rows"][:, k] < 0).any():
+                continue
+            bits = 0.0
+            for digit in spelt:
+                weight = (
+                    network.weights[digit.trusts[k]].weight + network.sets[weight_set].estimate[k]
+                )
+                change = weight * (digit.evidence[k, digit.value] - digit.evidence[k])
+                bits += math.log2(digit.proba @ np.exp2(change.clip(-60, 60)) * digit.scale)
+            first, last = network.table.rows[spelt["rows"][[0, -1], k]]
+            count = min(last.counts[spelt[-1].value], first.tally)
+            found.append((bits, f"{context.name} (count {count} of {first.tally})"))
+        found.sort(key=lambda line: -abs(line[0]))
+        return [f"  {bits:+.2f} bits  {text}" for bits, text in found[:_SHOWN_CONTEXTS]]
 
     def export(self) -> State:
         network, names = self.arrays.network, [context.name for context in self._contexts]
