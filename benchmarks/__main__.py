@@ -13,6 +13,7 @@ USUAL = [
     "parts",
     "symbols",
     "clicks",
+    "records",
     "features",
     "oom",
     "snls",

@@ -126,3 +126,8 @@ def clicks(folder):
     for name, text in _contents(folder, "clicks"):
         sessions.setdefault(name, []).append([line.split() for line in text.decode().splitlines()])
     return [(name, train, test) for name, (test, train) in sessions.items()]
+
+
+def case_logs(folder):
+    """The name and the CSV of each log with times and attributes."""
+    return _contents(folder, "cases")

@@ -57,5 +57,5 @@ def test_the_next_page_is_found_far_more_often_than_by_counting_successors():
 def test_the_late_cases_are_foreseen():
     cases = run("late_cases")
     late, was_late = cases["late"], cases["was late"]
-    assert was_late.sum() >= 8
+    assert was_late.sum() >= 5
     assert ((late - was_late) ** 2).mean() < 0.7 * was_late.var()

@@ -134,7 +134,7 @@ def test_contexts_beyond_the_sixteenth_can_read_an_events_inputs():
     parts = UniformPart(), ContextPart([*CONTEXTS[:5], *extra, *CONTEXTS[5:]])
     engine, bits = Engine(parts, None, False, None, 2**24, n_inputs=12), np.empty(3_000)
     engine.admit(range(5))
-    engine.run(np.full(3_000, UNKEYED, np.int32), codes, -1, LEARN, bits, inputs)
+    engine.run(np.full(3_000, UNKEYED, np.int32), codes, np.zeros(3_000, bool), LEARN, bits, inputs)
     assert bits[-500:].mean() < 0.05
     engine.shared.inputs[11] = 3
     assert engine.distribution(UNKEYED).argmax() == 3
