@@ -1,4 +1,4 @@
-"""The time of `streamoom predict` on each kind of file, beside that of learning its symbols."""
+"""The time of `streamoom predict` on each kind of file, and of `streamoom watch` on a raw log."""
 
 import contextlib
 import io
@@ -13,15 +13,16 @@ import numpy as np
 import streamoom as so
 from benchmarks import data
 from benchmarks.measure import table, timed
+from examples.log_anomalies import service_log
 from streamoom.cli import main
 
-LENGTH = 500_000
+LENGTH, LOG_LENGTH = 500_000, 200_000
 
 
-def predict(*arguments):
+def command(*arguments):
     with contextlib.redirect_stdout(io.StringIO()):
         try:
-            main(["predict", *arguments])
+            main(list(arguments))
         except SystemExit as stopped:
             if stopped.code:
                 raise
@@ -57,7 +58,7 @@ def texts(symbols):
     yield "Characters", ["".join(symbols)], ["--chars"]
 
 
-def report(options):
+def report_predict(options):
     row = table("Reading files", "Input", "µs a symbol", "Times `learn_sequence`")
     for keyed in False, True:
         codes, cases = data.events(LENGTH, 26, keyed, options.seed)
@@ -67,5 +68,20 @@ def report(options):
         for name, lines, flags in tables(symbols, keys, options.seed) if keyed else texts(symbols):
             with tempfile.TemporaryDirectory() as folder:
                 (path := Path(folder, "input")).write_text("\n".join(lines) + "\n")
-                seconds = least_time(partial(predict, str(path), *flags))
+                seconds = least_time(partial(command, "predict", str(path), *flags))
             row(name, 1e6 * seconds / LENGTH, seconds / learning)
+
+
+def report_watch(options):
+    row = table("Watching a raw log", "Options", "Lines a second")
+    with tempfile.TemporaryDirectory() as folder:
+        lines = service_log(LOG_LENGTH, options.seed)[0]
+        (path := Path(folder, "input")).write_text("\n".join(lines) + "\n")
+        for flags in "--alarms-only", "--alarms-only --time none", "":
+            seconds = least_time(partial(command, "watch", str(path), *flags.split()))
+            row(f"`{flags}`" if flags else "None", len(lines) / seconds)
+
+
+def report(options):
+    report_predict(options)
+    report_watch(options)

@@ -67,13 +67,14 @@ def main() -> None:
     help="How many surprises and next symbols to list.",
 )
 @click.option("--exact", is_flag=True, hidden=True, expose_value=False)  # accuracy always is
+@options.output
 @options.common
 @options.as_json
 def predict(top: int, as_json: bool, plot: Path | None, **given: Any) -> int:
     """Summarise a stream, with its most surprising events.
 
-    FILE has one symbol a line, unless an option says otherwise. It may be gzipped, and - is
-    standard input.
+    FILE has one event a line, such as a raw log, unless an option says otherwise. It may be
+    gzipped, and - is standard input.
     """
     from streamoom.cli import predicting
 
@@ -91,11 +92,17 @@ def predict(top: int, as_json: bool, plot: Path | None, **given: Any) -> int:
     help="Flag this share of ordinary events.  [default: one alarm for each incident]",
 )
 @click.option("--alarms-only", is_flag=True, help="Write only the events that raise an alarm.")
+@click.option(
+    "--idle",
+    type=float,
+    metavar="SECONDS",
+    help="Close a key's session when it has been quiet for so long, and judge it whole.",
+)
 @options.common
 def watch(rate: float | None, alarms_only: bool, **given: Any) -> int:
     """Follow a stream, and write a JSON line for each event at once.
 
-    It reads standard input, as in: tail -f app.log | streamoom watch
+    It reads standard input, as in: tail -F app.log | streamoom watch --alarms-only
     """
     from streamoom.cli import watching
 

@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from importlib.util import find_spec
@@ -17,6 +18,7 @@ INPUT = click.Path(exists=True, dir_okay=False, allow_dash=True)
 _OUTPUT = click.Path(dir_okay=False, path_type=Path)
 END_OF_LINE = "\n"  # the symbol that closes each of the --sessions
 _PICTURES = (".png", ".svg", ".pdf")
+_UNWRITTEN = (".parquet", ".xlsx", ".xls", ".json", ".gz")
 
 
 @dataclass
@@ -39,6 +41,13 @@ class Settings:
     key: str | None = None
     end: str | None = None
     mask_numbers: bool = False
+    templates: bool | None = None  # None: for lines, unless the state was made without them
+    key_pattern: str | None = None
+    numbers: bool | None = None  # None: if the first values are decimal fractions
+    decimal: str | None = None
+    attributes: tuple[str, ...] = ()
+    idle: float | None = None
+    output: Path | None = None
     live: bool = False  # each event is answered as soon as it has come
     numeric: bool = False  # the values are the steps of a series of numbers
 
@@ -47,6 +56,7 @@ class Settings:
             raise click.UsageError("choose one of --chars, --words, --sessions and --column")
         for name, is_given in {
             "--key": self.key is not None,
+            "--attribute": bool(self.attributes),
             "--time": self.time not in ((), ("none",)),
             "--date-format": self.date_format is not None,
             "--delimiter": self.delimiter is not None and not self.sessions,
@@ -56,7 +66,7 @@ class Settings:
         if len(self.time) > 2 or (len(self.time) > 1 and "none" in self.time):
             raise click.UsageError("--time names one column, or a date's and a time of day's")
         if len(set(self.names)) < len(self.names):
-            raise click.UsageError("--column, --key and --time must name different columns")
+            raise click.UsageError("--column, --key, --time and --attribute name different columns")
         if self.date_format is not None and "%" not in self.date_format:
             raise click.UsageError("--date-format takes strptime's codes, as in %d/%m/%Y")
         if self.sessions and self.end is not None:
@@ -73,18 +83,43 @@ class Settings:
             io.TextIOWrapper(io.BytesIO(), self.encoding)
         except LookupError:
             raise click.UsageError(f"--encoding {self.encoding} is not a text encoding") from None
+        self._check_events()
         self._check_outputs()
+
+    def _check_events(self) -> None:
+        if self.templates and (other := self.cut or "--mask-numbers" * self.mask_numbers):
+            raise click.UsageError(f"--templates does not go with {other}")
+        if self.numbers and self.for_symbols:
+            raise click.UsageError(f"--numbers does not go with {self.for_symbols}")
+        if self.idle is not None and not self.idle > 0:
+            raise click.UsageError("--idle takes a number of seconds above 0")
+        if self.key_pattern is None:
+            return
+        if self.unit != "line":
+            raise click.UsageError(
+                "--key-pattern is for raw lines; a table's key is named by --key"
+            )
+        try:
+            re.compile(self.key_pattern)
+        except (re.error, OverflowError) as error:
+            raise click.UsageError(f"--key-pattern is no regular expression: {error}") from None
 
     def _check_outputs(self) -> None:
         """Refuse a file that cannot be written now, and not after the stream has been read."""
         given = {"FILE": Path(self.file), "--state": self.state, "--plot": self.plot}
+        given["--output"] = self.output
         paths = {name: path.resolve() for name, path in given.items() if path is not None}
         for first, second in combinations(paths, 2):
-            if paths[first] == paths[second]:
+            one, other = paths[first], paths[second]
+            if one == other or (one.exists() and other.exists() and one.samefile(other)):
                 raise click.UsageError(f"{first} and {second} are the same file")
         for name in paths.keys() - {"FILE"}:
             if not paths[name].parent.is_dir():
                 raise click.UsageError(f"{name}: there is no folder {paths[name].parent}")
+        if self.output and self.output.suffix.lower() in _UNWRITTEN:
+            raise click.UsageError("--output writes .csv, .tsv or .jsonl")
+        if self.output and not (self.output.exists() or os.access(self.output.parent, os.W_OK)):
+            raise click.UsageError(f"--output: the folder {self.output.parent} is not writable")
         if self.plot and self.plot.suffix.lower() not in _PICTURES:
             raise click.UsageError(f"--plot needs a name that ends in {' or '.join(_PICTURES)}")
         if self.plot and find_spec("matplotlib") is None:
@@ -94,7 +129,25 @@ class Settings:
     def names(self) -> list[str]:
         """The columns that the options name."""
         times = [name for name in self.time if name != "none"]
-        return [name for name in (self.column, self.key, *times) if name is not None]
+        names = self.column, self.key, *times, *self.attributes
+        return [name for name in names if name is not None]
+
+    @property
+    def for_symbols(self) -> str | None:
+        """An option that means something only for symbols, if one is given."""
+        given = {
+            "--end": self.end is not None,
+            "--mask-numbers": self.mask_numbers,
+            "--templates": self.templates,
+            "--key-pattern": self.key_pattern is not None,
+            "--attribute": self.attributes,
+            "--idle": self.idle is not None,
+        }
+        return self.cut or next((option for option, is_given in given.items() if is_given), None)
+
+    @property
+    def is_keyed(self) -> bool:
+        return self.key is not None or self.key_pattern is not None
 
     @property
     def cut(self) -> str | None:
@@ -161,10 +214,29 @@ symbols = _together(
     click.option("--sessions", is_flag=True, help="Each line is a sequence of words."),
     table,
     _once("--key", metavar="NAME", help="The column that tells sequences apart."),
+    _once("--key-pattern", metavar="REGEX", help="Where a raw line has its key: the first group."),
+    click.option(
+        "--attribute",
+        "attributes",
+        metavar="NAME",
+        multiple=True,
+        help="A column that describes the event, and informs later ones. It may be repeated.",
+    ),
     _once("--end", metavar="SYMBOL", help="The symbol that closes a sequence."),
     click.option(
         "--mask-numbers", is_flag=True, help="Read every word with a digit, such as a time, as #."
     ),
+    click.option(
+        "--templates/--no-templates",
+        default=None,
+        help="Whether text of several words gets its template.  [default: lines do, cells do not]",
+    ),
+    click.option(
+        "--numbers/--symbols",
+        default=None,
+        help="What the values are.  [default: numbers if they are decimal fractions]",
+    ),
+    click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark, if in doubt."),
 )
 common = _together(
     click.option("--encoding", default="utf-8", show_default=True, metavar="NAME"),
@@ -179,5 +251,8 @@ common = _together(
         help="How often to save, besides at the end.",
     ),
     click.option("--plot", type=_OUTPUT, help="Draw the result in a PNG, SVG or PDF file."),
+)
+output = click.option(
+    "--output", type=_OUTPUT, help="Write each row with its bits, guess and wait, as CSV."
 )
 as_json = click.option("--json", "as_json", is_flag=True, help="Write JSON.")

@@ -1,9 +1,18 @@
 """`streamoom predict`: learns a stream, and summarises it."""
 
 import json
+from collections.abc import Sequence
+from itertools import repeat
 from typing import Any
 
+import numpy as np
+
+from streamoom._native.jit import Floats
+from streamoom.cli.events import Events, Interpreter
 from streamoom.cli.options import Settings
+from streamoom.cli.output import Output
+from streamoom.cli.reading.reader import Reader
+from streamoom.cli.reading.rows import COPY, VALUE
 from streamoom.cli.reading.source import Source
 from streamoom.cli.stopping import Stop
 from streamoom.cli.store import Store
@@ -13,6 +22,8 @@ from streamoom.cli.summary import (
     known_symbols,
 )
 from streamoom.cli.terminal import columns, counted, escaped, heading, quoted, warn, write
+from streamoom.predictors import columns as predictor_columns
+from streamoom.predictors.kernels import PROBA, WAIT
 
 _SHOWN_BEFORE = {"character": 32, "word": 5}
 _DIGITS = 6
@@ -20,32 +31,42 @@ _LEAST_FOR_TENTHS = 100
 _MOSTLY_NEW = 0.9
 
 Report = dict[str, Any]
+Learnt = tuple[Floats, int, list[Any]]  # the bits, the right guesses, and columns for --output
 
 
 def run(settings: Settings, top: int, as_json: bool) -> int:
-    store = Store(settings)
-    model = store.predictor()
-    n_resumed, last_key, n_hits = model.n_learnt, None, 0
-    binned = BinnedBits()
+    store, binned = Store(settings), BinnedBits()
     surprises = Surprises(top, _SHOWN_BEFORE.get(settings.unit, 0))
-    with Stop() as stop, store.saving(store.resumed or model):
+    last_key, n_hits = None, 0
+    with Stop() as stop:
         reader = store.reader(stop)
-        source = reader.source
-        for batch in reader:
-            with store.lock:
-                bits, hits = model.evaluate_sequence(batch.values, batch.keys)
-                store.learnt(batch)
-            n_hits += int(hits.sum())
-            binned.extend(bits)
-            surprises.extend(batch, bits)
-            last_key = batch.keys[-1] if batch.keys else None
-    if binned.length == 0 and not reader.n_passed:
-        return stop.status or source.fail(None, f"there are no {settings.unit}s to read")
+        source, interpreter = reader.source, Interpreter(store, reader)
+        model, has_numbers = interpreter.model(), interpreter.has_numbers
+        n_resumed, output = model.n_learnt, _output(reader, model, has_numbers)
+        learn = _learn_numbers if has_numbers else _learn_symbols
+        with store.saving(model if has_numbers else store.resumed or model):
+            for events in interpreter:
+                with store.lock:
+                    bits, n_right, guesses = learn(model, events, output is not None)
+                    store.learnt(events.batch)
+                if output:
+                    output.add(events.rows, _copies(reader, events), [bits.tolist(), *guesses])
+                surprises.extend(events, bits)
+                if len(scored := bits[~np.isnan(bits)]):
+                    binned.extend(scored)
+                n_hits, last_key = n_hits + n_right, events.keys[-1] if events.keys else last_key
+            if binned.length == 0 and not reader.n_passed:
+                return stop.status or source.fail(None, f"there are no {settings.unit}s to read")
+            if output:
+                output.write()
 
+    x = {model.key: last_key or ""} if model.key else {}
+    is_guessed = binned.length > 0 and not has_numbers
     joiner = "" if settings.chars else " "
     report = {
         "symbols": binned.length,
-        "distinct": len(known_symbols(model)),
+        "numbers": has_numbers,
+        "distinct": None if has_numbers else len(known_symbols(model)),
         "resumed": n_resumed,
         "interrupted": bool(stop.status),
         "passed": reader.n_passed,
@@ -53,9 +74,9 @@ def run(settings: Settings, top: int, as_json: bool) -> int:
         "late": reader.n_late,
         "bits_per_symbol": round(binned.total / binned.length, _DIGITS) if binned.length else None,
         "bits_by_tenth": [round(bits, _DIGITS) for bits in binned.means(10)],
-        "accuracy": round(n_hits / binned.length, _DIGITS) if binned.length else None,
-        "accuracy_margin": 0.0 if binned.length else None,
-        "guesses_checked": binned.length,
+        "accuracy": round(n_hits / binned.length, _DIGITS) if is_guessed else None,
+        "accuracy_margin": 0.0 if is_guessed else None,
+        "guesses_checked": binned.length * is_guessed,
         "surprises": [
             each._asdict() | {"bits": round(each.bits, _DIGITS), "before": joiner.join(each.before)}
             for each in surprises.ranked
@@ -64,13 +85,17 @@ def run(settings: Settings, top: int, as_json: bool) -> int:
         "last": joiner.join(surprises.latest),
         "next": [
             {"symbol": symbol, "proba": round(proba, _DIGITS)}
-            for symbol, proba in model.top_k({model.key: last_key or ""} if model.key else {}, top)
+            for symbol, proba in ([] if has_numbers else model.top_k(x, top))
         ],
+        "field_bits": {
+            name: round(bits, _DIGITS) for name, bits in getattr(model, "field_bits", {}).items()
+        },
     }
     write(json.dumps(report, default=repr) if as_json else _text(report, source))
-    mostly_new = report["distinct"] > _MOSTLY_NEW * max(model.n_learnt, _LEAST_FOR_TENTHS)
+    mostly_new = (report["distinct"] or 0) > _MOSTLY_NEW * max(model.n_learnt, _LEAST_FOR_TENTHS)
     if mostly_new and not settings.mask_numbers:
-        warn(f"nearly every {settings.unit} is new: try --mask-numbers, --words or a --column")
+        others = "--templates" if settings.column else "--words, a --column"
+        warn(f"nearly every {settings.unit} is new: try {others}, --mask-numbers or --numbers")
     if settings.plot and binned.length:
         from streamoom import plot
 
@@ -82,6 +107,49 @@ def run(settings: Settings, top: int, as_json: bool) -> int:
     return stop.status
 
 
+def _learn_symbols(model: Any, events: Events, guesses: bool) -> Learnt:
+    times = None if getattr(model, "time", None) is None else events.times
+    found = predictor_columns.learn(
+        model, events.values, events.keys, events.fields(model), times, hits=True, guesses=guesses
+    )
+    if found.guesses is None:
+        return found.bits, int(found.hits.sum()), []
+    details = found.details.T[[PROBA] if times is None else [PROBA, WAIT]]
+    return found.bits, int(found.hits.sum()), [found.guesses, *details.tolist()]
+
+
+def _learn_numbers(detector: Any, events: Events, guesses: bool) -> Learnt:
+    """A missing reading has no bits, and one in its series' warm-up has 0."""
+    bits, forecasts = [], []
+    for value, key in zip(events.values, events.keys or repeat(None), strict=False):
+        is_warm = detector.is_warm(x := {detector.key: key, detector.on: value})
+        forecasts.append(detector.expected_one(x) if guesses and is_warm else None)
+        bits.append(detector.detect_one(x) * is_warm)
+    return np.where(np.isnan(events.values), np.nan, bits), 0, [forecasts]
+
+
+def _output(reader: Reader, model: Any, has_numbers: bool) -> Output | None:
+    settings = reader.source.settings
+    if settings.output is None:
+        return None
+    names = reader.copied
+    if not reader.table:
+        names = ["text", *["key"] * settings.is_keyed, *["symbol"] * (not has_numbers)]
+    results = ["bits", "forecast"] if has_numbers else ["bits", "guess", "guess_proba"]
+    is_timed = getattr(model, "time", None) is not None
+    return Output(settings.output, names, results + ["median_wait"] * is_timed)
+
+
+def _copies(reader: Reader, events: Events) -> list[Sequence[str]]:
+    """The columns that `_output` names."""
+    cells = events.rows.cells
+    if reader.table:
+        return [cells[f"{COPY} {place}"] for place in range(len(reader.copied))]
+    keys = [] if events.keys is None else [events.keys]
+    is_symbol = any(isinstance(value, str) for value in events.values[:1])
+    return [cells[VALUE], *keys, *[events.values] * is_symbol]
+
+
 def _text(report: Report, source: Source) -> str:
     unit, length = source.settings.unit, report["symbols"]
     title = f"{escaped(source.name)}: {counted(length, unit)}"
@@ -90,30 +158,36 @@ def _text(report: Report, source: Source) -> str:
         title += f" after {report['resumed']:,} learnt earlier"
     if not length:
         return heading(f"{title}; the file has nothing new")
-    accuracy = f"{report['accuracy']:.1%}"
     figures = [(f"Bits per {unit}", f"{report['bits_per_symbol']:.3f}")]
     if length >= _LEAST_FOR_TENTHS:
         figures.append(("  in each tenth", "  ".join(f"{b:.2f}" for b in report["bits_by_tenth"])))
-    title += f", {report['distinct']:,} distinct"
+    if not report["numbers"]:
+        figures.append(("Accuracy", f"{report['accuracy']:.1%}"))
+    title += ", read as numbers" if report["numbers"] else f", {report['distinct']:,} distinct"
     if report["time"] is not None:
         title += f", {'sorted by' if report['late'] else 'in order of'} {quoted(report['time'])}"
     lines = [heading(title)]
-    lines += columns([*figures, ("Accuracy", accuracy)], "<<")
+    lines += columns(figures, "<<")
+    if source.settings.attributes:
+        saved = [
+            (f"{bits:,.0f}", escaped(str(name))) for name, bits in report["field_bits"].items()
+        ]
+        lines += ["", heading("Bits saved by each field"), *columns(saved, "><")]
     if report["surprises"]:
         lines += ["", heading("Most surprising"), *_surprises(report["surprises"], source.settings)]
     if report["next"]:
         where = f", after {quoted(report['last'])}" if report["last"] else ""
         if report["last_key"] is not None:
-            where = f", for {escaped(source.settings.key or '')} {quoted(report['last_key'])}"
+            where = f", for {escaped(source.settings.key or 'key')} {quoted(report['last_key'])}"
         lines += ["", heading(f"Likeliest next{where}")]
         lines += columns([(f"{n['proba']:.1%}", quoted(n["symbol"])) for n in report["next"]], "><")
     return "\n".join(lines)
 
 
 def _surprises(surprises: list[Report], settings: Settings) -> list[str]:
-    fields, titles, sides = ["symbol"], ["text" if settings.unit == "line" else settings.unit], "<"
-    if settings.key is not None:
-        fields, titles, sides = ["key", *fields], [escaped(settings.key), *titles], "<<"
+    fields, titles, sides = ["text"], ["text" if settings.unit == "line" else settings.unit], "<"
+    if settings.is_keyed:
+        fields, titles, sides = ["key", *fields], [escaped(settings.key or "key"), *titles], "<<"
     elif settings.unit in _SHOWN_BEFORE:
         fields, titles, sides = ["before", *fields], ["after", *titles], "><"
     rows = [

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import click
 import msgspec
@@ -15,14 +15,32 @@ import streamoom as so
 from streamoom._storage import archive
 from streamoom.cli.options import Settings
 from streamoom.cli.reading.bookmarks import Bookmark
-from streamoom.cli.reading.names import plain
+from streamoom.cli.reading.names import plain, unused
 from streamoom.cli.reading.reader import Reader
 from streamoom.cli.reading.rows import Rows
 from streamoom.cli.steps import Calendar
 from streamoom.cli.stopping import Stop
 from streamoom.cli.terminal import warn
 
-_KEY_FIELD = "key"
+Companion = TypeVar("Companion")
+
+
+class Session(msgspec.Struct, array_like=True):
+    """The events of a key that `--idle` has not closed yet."""
+
+    events: list[str]
+    first_line: int
+    line: int  # this and what follows are of its last event
+    time: float
+    text: str
+
+
+class Rhythm(msgspec.Struct, array_like=True):
+    """When a key's last event came, and the gaps between those before."""
+
+    last: float
+    longest: float = 0.0
+    n_gaps: int = 0
 
 
 class Note(msgspec.Struct):
@@ -33,6 +51,10 @@ class Note(msgspec.Struct):
     date_format: str | None = None
     decimal_mark: str | None = None
     calendar: Calendar = msgspec.field(default_factory=Calendar)
+    latest_time: float | None = None  # of an event, if the input has times
+    companions: dict[str, bytes] = {}  # other models by their class's name, each as a saved file
+    sessions: dict[str, Session] = {}
+    gaps: dict[str, Rhythm] = {}
 
 
 class Store:
@@ -46,9 +68,11 @@ class Store:
         self._settings, self._path = settings, settings.state
         self._version = _version(settings.state)
         self._reader: Reader | None = None
+        self._companions: dict[str, Any] = {}
         self._n_rows = self._n_saved = 0  # of this run
         self._batch: Rows | None = None  # the latest, which the bookmark may not have all of yet
         self._n_learnt_of_batch = self._n_marked_of_batch = 0
+        self._has_record = False  # of how earlier input was cut
         if settings.state is None:
             return
         try:
@@ -58,6 +82,11 @@ class Store:
             if settings.state.exists() and settings.state.stat().st_size > 0:
                 self.resumed, note = archive.load_with_note(settings.state)
                 self.note = msgspec.convert(note or {}, Note)
+            for name, saved in self.note.companions.items():
+                self._companions[name] = archive.loads(saved)
+                if type(self._companions[name]).__name__ != name:
+                    raise so.LoadError(f"its {name} is damaged")
+            self._has_record = self.note.cut is not None
         except msgspec.ValidationError as error:
             raise self.refusal(f"its record of the input is damaged: {error}") from None
         except (so.LoadError, OSError) as error:
@@ -71,24 +100,75 @@ class Store:
         """What was resumed, without the detector that `watch` puts around it."""
         return getattr(self.resumed, "model", self.resumed)
 
-    def predictor(self) -> Any:
-        """The predictor that was resumed, if it suits the options, or else a new one."""
-        key, end, model = self._settings.key, self._settings.end_symbol, self.model
+    def predictor(self, has_times: bool | None) -> Any:
+        """The predictor that was resumed, if it suits the input, or else a new one.
+
+        `has_times` is None if the input has shown no row.
+        """
+        settings, model = self._settings, self.model
+        is_keyed, end, names = settings.is_keyed, settings.end_symbol, settings.attributes
         if model is None:
-            return so.Predictor(key=None if key is None else _KEY_FIELD, end=end)
+            return so.Predictor(
+                key=unused("key", names) if is_keyed else None,
+                end=end,
+                attributes=sorted(names, key=plain) or None,
+                time=unused("time", names) if has_times else None,
+            )
         if not hasattr(model, "evaluate_sequence"):
             raise self.refusal(f"it holds a {type(model).__name__}, which predicts no symbols")
-        if (model.key is None) != (key is None):
-            raise self.refusal(f"its model was made {'without' if key else 'with'} --key")
-        self._check_cut()
         if model.end != end:
             made = "without --end" if model.end is None else f"with --end {model.end!r}"
             raise self.refusal(f"its model was made {made}")
+        if getattr(model, "features", None):
+            raise self.refusal("its model has features, which no option gives")
+        from streamoom.predictors.columns import field_names  # which `forecast` need not import
+
+        fields = list(map(str, field_names(model)))
+        if sorted(map(plain, fields)) != sorted(map(plain, names)):
+            made = " ".join(f"--attribute {name}" for name in fields)
+            made = f"with {made}" if made else "without --attribute"
+            raise self.refusal(f"its model was made {made}")
+        if getattr(model, "time", None) is not None and has_times is False:
+            raise self.refusal("its model was made with times, and this input has none")
         return model
+
+    def number_detector(self) -> Any:
+        """A detector around the forecasters that were resumed, or else around new ones."""
+        model = so.SNLSForecaster() if self.model is None else self.model
+        if not isinstance(model, so.SNLSForecaster):
+            raise self.refusal(f"it holds a {type(model).__name__}, which forecasts no numbers")
+        if self.note.calendar.step is not None:
+            raise self.refusal("forecast made it from dated steps, and here each row is a step")
+        if isinstance(self.resumed, so.SurpriseDetector):
+            return self.resumed
+        return so.SurpriseDetector(model, key="key" if self._settings.is_keyed else None)
+
+    def templates(self) -> Any:
+        """The templates, if text is to get them. A state goes on as it was made."""
+        settings, wanted = self._settings, self._settings.templates
+        usual = settings.unit == "line" and not settings.mask_numbers
+        if self.resumed is not None:
+            usual = so.LogTemplates.__name__ in self._companions
+            if wanted not in (None, usual) and self._has_record:
+                raise self.refusal(f"its model was made {'with' if usual else 'without'} templates")
+        return self.companion(so.LogTemplates) if (usual if wanted is None else wanted) else None
+
+    def companion(self, kind: type[Companion]) -> Companion:
+        """The model of that class that is saved beside the main one. At first it is new."""
+        found: Companion = self._companions.get(kind.__name__) or kind()
+        self._companions[kind.__name__] = found
+        return found
+
+    def _check_key(self) -> None:
+        keyed = [each for each in (self.model, self.resumed) if hasattr(each, "key")]
+        is_keyed = any(each.key is not None for each in keyed)
+        if keyed and not self._settings.numeric and is_keyed != self._settings.is_keyed:
+            made = "with --key or --key-pattern" if is_keyed else "without --key"
+            raise self.refusal(f"its model was made {made}")
 
     def _check_cut(self) -> None:
         made, given = self.note.cut, _cut(self._settings)
-        if made is not None and list(map(plain, made)) != list(map(plain, given)):
+        if made is not None and _comparable(made) != _comparable(given):
             raise self.refusal(
                 f"its model was made with {' '.join(made) or 'a value on each line'}, "
                 f"and not with {' '.join(given) or 'a value on each line'}"
@@ -97,6 +177,7 @@ class Store:
 
     def reader(self, stop: Stop) -> Reader:
         """A reader of what the model has not learnt yet, if the input is cut as it was before."""
+        self._check_key()
         self._check_cut()
         bookmarks = None if self._path is None else self.note.bookmarks
         self._reader = Reader(self._settings, stop, bookmarks, self.note.date_format)
@@ -176,6 +257,8 @@ class Store:
             column = self._reader and self._reader.time_column
             if column and len(column.formats) == 1:
                 (self.note.date_format,) = column.formats
+            for name, companion in self._companions.items():
+                self.note.companions[name] = archive.dumps(companion)
             archive.save_with_note(saved, msgspec.to_builtins(self.note), self._path)
             self._version, self._n_saved = _version(self._path), self._n_rows
 
@@ -183,8 +266,14 @@ class Store:
 def _cut(settings: Settings) -> list[str]:
     """The options that decide what the values are, as they would be typed."""
     named = {"--column": settings.column, "--key": settings.key}
+    named["--key-pattern"] = settings.key_pattern
     words = [word for option, name in named.items() if name is not None for word in (option, name)]
     return [*filter(None, [settings.cut]), *words, *["--mask-numbers"] * settings.mask_numbers]
+
+
+def _comparable(cut: list[str]) -> list[str]:
+    """A column's name may be spelt another way, and a pattern may not."""
+    return cut if "--key-pattern" in cut else list(map(plain, cut))
 
 
 def _version(path: Path | None) -> tuple[int, int, int] | None:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamoom._native.jit import Floats
-from streamoom.cli.reading.rows import Rows
+from streamoom.cli.events import Events
 
 _MOST_BINS = 4096
 
@@ -56,7 +56,8 @@ class Surprise(NamedTuple):
     bits: float
     position: int  # from 1
     line: int
-    symbol: str
+    symbol: str | float
+    text: str  # as it was typed
     key: str | None
     before: list[str]
 
@@ -69,16 +70,14 @@ class Surprises:
         self.latest: list[str] = []  # the last `n_before` symbols
         self._most, self._n_before, self._position = most, n_before, 0
 
-    def extend(self, rows: Rows, bits: Floats) -> None:
-        symbols, keys = rows.values, rows.keys
+    def extend(self, events: Events, bits: Floats) -> None:
+        rows, symbols, keys = events.rows, events.values, events.keys
         full = len(self.ranked) == self._most
         rivals = np.flatnonzero(bits > (self.ranked[-1].bits if full and self._most else -1))
         for t in rivals[np.argsort(-bits[rivals], kind="stable")[: self._most]].tolist():
             position, key = self._position + t + 1, keys[t] if keys else None
-            before = self._before(symbols, t)
-            self.ranked.append(
-                Surprise(float(bits[t]), position, int(rows.lines[t]), symbols[t], key, before)
-            )
+            event = int(rows.lines[t]), symbols[t], rows.values[t], key, self._before(symbols, t)
+            self.ranked.append(Surprise(float(bits[t]), position, *event))
         self.ranked = sorted(self.ranked, key=lambda each: -each.bits)[: self._most]
         self.latest = self._before(symbols, len(symbols))
         self._position += len(symbols)

@@ -1,6 +1,8 @@
 """What a log line says besides its message: its time, and whether it belongs to a stack trace."""
 
+import math
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
@@ -60,6 +62,36 @@ def timestamp(line: str) -> datetime | None:
             with suppress(ValueError):  # such as a thirteenth month
                 return datetime.fromisoformat(f"{start}{rest}{offset or ''}")
     return None
+
+
+def seconds(texts: Iterable[str]) -> list[float]:
+    """Each line's `timestamp` in seconds since 1970, or NaN. One without a zone counts as UTC.
+
+    Lines of one hour differ only in their minutes and seconds, so each hour is read once.
+    """
+    times, hours, search = [], dict[tuple[str | None, ...], float](), _CLOCK.search
+    for line in texts:
+        found = search(line, 0, _HEADER_CHARACTERS)
+        if found is None or _UNIX_TIME.match(line):
+            times.append(_in_seconds(timestamp(line)))
+            continue
+        rest, half, offset, year = found.groups()
+        before = line[: found.start()][-_DATE_CHARACTERS:]
+        if (hour := hours.get(key := (before, half, offset, year))) is None:
+            hour = hours[key] = math.nan
+            if start := _date_and_hour(before, half, year):
+                with suppress(ValueError):
+                    stamp = datetime.fromisoformat(f"{start}:00:00{offset or ''}")
+                    hour = hours[key] = _in_seconds(stamp)
+        if hour == hour and rest[1] < "6" and rest[4] < "6" and rest.isascii():
+            times.append(hour + 60 * int(rest[1:3]) + float(rest[4:13].replace(",", ".")))
+        else:
+            times.append(_in_seconds(timestamp(line)))
+    return times
+
+
+def _in_seconds(stamp: datetime | None) -> float:
+    return stamp.replace(tzinfo=stamp.tzinfo or UTC).timestamp() if stamp else math.nan
 
 
 @lru_cache(maxsize=256)

@@ -14,6 +14,8 @@ import numpy as np
 
 from streamoom._core.symbols import brief, end_symbols
 from streamoom.predictors.base import SymbolPredictor
+from streamoom.predictors.columns import field_names
+from streamoom.predictors.records.schema import names_of
 from streamoom.spark.scoring import STREAM, Model
 
 with suppress(ImportError):
@@ -27,7 +29,9 @@ _SYMBOL_TYPES = (*_TEXT_TYPES, *_NUMBER_TYPES)
 _VALUE_TYPES = (*_NUMBER_TYPES, "decimal")
 # These have one spelling as text, whatever the session's time zone.
 _BY_TYPES = (*_TEXT_TYPES, "boolean", *_INTEGER_TYPES, "decimal", "date")
-_ORDER_TYPES = (*_SYMBOL_TYPES, "decimal", "date", "timestamp", "timestamp_ntz")
+_MOMENT_TYPES = ("date", "timestamp", "timestamp_ntz")
+_ORDER_TYPES = _FIELD_TYPES = (*_SYMBOL_TYPES, "decimal", *_MOMENT_TYPES)
+_TIME_TYPES = (*_INTEGER_TYPES, "float", "double", "decimal", *_MOMENT_TYPES)
 
 
 class Roles(NamedTuple):
@@ -37,11 +41,13 @@ class Roles(NamedTuple):
     symbol: str
     key: str | None
     order: list[str]
+    fields: dict[Any, str]  # the model's features and attributes, by its own names
+    time: str | None
 
 
 def find_roles(schema: types.StructType, model: Model, by: Any, symbol: Any, order: Any) -> Roles:
     """Find the named columns, and raise unless each is there once, with a type that suits."""
-    key = None
+    key = time = None
     if isinstance(model, SymbolPredictor):
         position = _position(schema, "symbol", symbol, _SYMBOL_TYPES)
         _check_can_match(schema[position], "alphabet", model.alphabet)
@@ -50,11 +56,21 @@ def find_roles(schema: types.StructType, model: Model, by: Any, symbol: Any, ord
             key = _alias(_position(schema, "the model's key", model.key, _SYMBOL_TYPES))
     else:
         position = _position(schema, "a forecaster's symbol", symbol, _VALUE_TYPES)
+    fields = {
+        name: _alias(_position(schema, "a field of the model", name, _FIELD_TYPES))
+        for name in field_names(model)
+    }
+    if (name := getattr(model, "time", None)) is not None:
+        time = _alias(_position(schema, "the model's time", name, _TIME_TYPES))
+    if symbol in names_of(getattr(model, "features", None), "features"):
+        raise ValueError(f"symbol is {symbol!r}, which as a feature would give itself away")
     return Roles(
         _aliases(schema, "by", by, _BY_TYPES),
         _alias(position),
         key,
         _aliases(schema, "order", order, _ORDER_TYPES),
+        fields,
+        time,
     )
 
 

@@ -36,7 +36,8 @@ def score(
     Parameters
     ----------
     frame
-        The events. If the model has a `key`, one column has that name.
+        The events. It has a column for each of the model's `key`, `time`, `features` and
+        `attributes`, under the same name.
     model
         A symbol predictor or an `SNLSForecaster`, fresh or trained. Each stream gets a copy.
     by
@@ -75,7 +76,7 @@ def score(
     rows = columns.aliased(frame, roles.by)
     kept = [field for field in rows.schema if field.name != STREAM]
     schema = types.StructType([*kept, types.StructField(BITS, types.DoubleType())])
-    scorer = Scorer(new_model, roles.symbol, roles.key, roles.order)
+    scorer = Scorer(new_model, roles.symbol, roles.key, roles.order, roles.fields, roles.time)
     if frame.isStreaming:
         scored = streaming.score_micro_batches(rows, scorer, schema, expiry_ms)
     else:

@@ -13,7 +13,9 @@ from numpy.typing import NDArray
 from streamoom._core.symbols import brief
 from streamoom._native.jit import Floats
 from streamoom._storage import archive
+from streamoom.predictors import columns
 from streamoom.predictors.base import SymbolPredictor
+from streamoom.predictors.records.values import LATEST_TIME
 from streamoom.snls.factor import LARGEST
 from streamoom.snls.forecaster import SNLSForecaster
 
@@ -48,6 +50,13 @@ def describe_input(model: Model) -> str:
     return "symbols without a key" if model.key is None else "symbols with a key"
 
 
+def describe_fields(model: Model) -> set[str]:
+    """Name the time and the fields that the model reads."""
+    time = getattr(model, "time", None)
+    fields = {f"the field {name!r}" for name in columns.field_names(model)}
+    return fields if time is None else {*fields, f"the time {time!r}"}
+
+
 class Scorer(NamedTuple):
     """What a worker needs to score a stream: a maker of models, and the columns to read."""
 
@@ -55,6 +64,8 @@ class Scorer(NamedTuple):
     symbol: str
     key: str | None
     order: list[str]
+    fields: dict[Any, str]  # by the model's names for them
+    time: str | None
 
     def add_bits(self, model: Model, table: pa.Table) -> pa.Table:
         """Teach `model` the rows in order, and return the table with a column of their bits."""
@@ -64,9 +75,33 @@ class Scorer(NamedTuple):
         if isinstance(model, SNLSForecaster):
             bits[indices] = _learn_values(model, _as_floats(symbols)[indices])
         else:
-            keys = None if self.key is None else table[self.key]
-            bits[indices] = _learn_symbols(model, symbols, keys, indices)
+            indices, learnt = self._learn_symbols(model, table, indices)
+            bits[indices] = learnt
         return table.append_column(BITS, pa.array(bits, mask=np.isnan(bits)))
+
+    def _learn_symbols(
+        self, model: SymbolPredictor, table: pa.Table, indices: NDArray[Any]
+    ) -> tuple[NDArray[Any], Floats]:
+        """Teach a predictor the rows at the indices. Return those that it took, and their bits."""
+        # Asking changes no model, and raises just what learning would.
+        x = {} if model.key is None else {model.key: 0}
+        symbols, valid = _values_and_validity(table[self.symbol], partial(model.codelength_one, x))
+        keys = times = None
+        if self.key is not None:
+            keys, valid_keys = _values_and_validity(
+                table[self.key], lambda key: model.novelty_proba_one({model.key: key})
+            )
+            valid &= valid_keys
+        if self.time is not None and getattr(model, "time", None) is not None:
+            times = _as_floats(_in_seconds(table[self.time]))
+            valid &= np.abs(times) < LATEST_TIME
+        indices = indices[valid[indices]]
+        fields = {
+            name: _python_values(_in_seconds(table[self.fields[name]].take(indices)))
+            for name in columns.field_names(model)
+        }
+        keys, times = (None if each is None else each[indices] for each in (keys, times))
+        return indices, columns.learn(model, symbols[indices], keys, fields, times).bits
 
     def _sorted_indices(self, table: pa.Table) -> NDArray[Any]:
         """Return the rows' indices in learning order, without rows that lack a stream or order."""
@@ -84,6 +119,16 @@ def _as_floats(column: pa.ChunkedArray) -> Floats:
     return np.asarray(column.to_numpy(), np.float64)
 
 
+def _in_seconds(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Turn dates and timestamps into seconds since 1970, as a model does, and leave all else."""
+    if pa.types.is_date32(column.type):
+        return compute.multiply(column.cast(pa.int32()).cast(pa.float64()), 86_400.0)
+    if pa.types.is_timestamp(column.type):
+        microseconds = column.cast(pa.timestamp("us", column.type.tz)).cast(pa.int64())
+        return compute.divide(microseconds.cast(pa.float64(), safe=False), 1e6)
+    return column
+
+
 def _learn_values(model: SNLSForecaster, values: Floats) -> Floats:
     """Teach a forecaster the values, and return their bits.
 
@@ -98,32 +143,10 @@ def _learn_values(model: SNLSForecaster, values: Floats) -> Floats:
     return bits
 
 
-def _learn_symbols(
-    model: SymbolPredictor,
-    symbols: pa.ChunkedArray,
-    keys: pa.ChunkedArray | None,
-    indices: NDArray[Any],
-) -> Floats:
-    """Teach a predictor the symbols at the indices, and return their bits, or NaN if refused."""
-    # Asking changes no model, and raises just what learning would.
-    x = {} if model.key is None else {model.key: 0}
-    ys, valid = _values_and_validity(symbols, indices, partial(model.codelength_one, x))
-    bits = np.full(len(indices), np.nan)
-    if keys is None:
-        bits[valid] = model.learn_sequence(ys[valid])
-    else:
-        key_values, valid_keys = _values_and_validity(
-            keys, indices, lambda key: model.novelty_proba_one({model.key: key})
-        )
-        valid &= valid_keys
-        bits[valid] = model.learn_sequence(ys[valid], key_values[valid])
-    return bits
-
-
 def _values_and_validity(
-    column: pa.ChunkedArray, indices: NDArray[Any], check: Callable[[Any], object]
+    column: pa.ChunkedArray, check: Callable[[Any], object]
 ) -> tuple[NDArray[np.object_], NDArray[np.bool_]]:
-    """Return the Python values at the indices, and whether `check` accepts each."""
+    """Return the Python values, and whether `check` accepts each."""
     encoded = column.dictionary_encode(null_encoding="encode").combine_chunks()
     distinct = _python_values(encoded.dictionary)
     valid = np.zeros(len(distinct), np.bool_)
@@ -131,7 +154,7 @@ def _values_and_validity(
         with suppress(ValueError):
             check(value)
             valid[code] = True
-    codes = encoded.indices.to_numpy()[indices]
+    codes = encoded.indices.to_numpy()
     return np.array(distinct, object)[codes], valid[codes]
 
 

@@ -11,7 +11,7 @@ from streamoom._core.symbols import brief
 from streamoom._storage import archive
 from streamoom.spark import parcels
 from streamoom.spark.parcels import PARCEL
-from streamoom.spark.scoring import STREAM, Model, Scorer, describe_input
+from streamoom.spark.scoring import STREAM, Model, Scorer, describe_fields, describe_input
 
 with suppress(ImportError):
     import pandas as pd
@@ -45,7 +45,10 @@ def score_micro_batches(
 ) -> DataFrame:
     """Score a streaming frame, and carry each stream's model from one micro-batch to the next."""
     _limit_arrow_batches(rows.sparkSession)
-    query_input = describe_input(scorer.new_model())
+    query_input, query_fields = (
+        describe_input(scorer.new_model()),
+        describe_fields(scorer.new_model()),
+    )
 
     def update_stream(
         _: Any, chunks: Iterable[pd.DataFrame], state: GroupState
@@ -55,7 +58,11 @@ def score_micro_batches(
             _mark_idle_or_remove(state)
         else:
             table = parcels.deserialize(parcel for chunk in chunks for parcel in chunk[PARCEL])
-            model = _load_model(state, query_input) if state.exists else scorer.new_model()
+            model = (
+                _load_model(state, query_input, query_fields)
+                if state.exists
+                else scorer.new_model()
+            )
             output = parcels.serialize(scorer.add_bits(model, table).select(schema.names))
             state.update((archive.dumps(model), False))
         if expiry_ms and state.exists:
@@ -103,7 +110,7 @@ def _mark_idle_or_remove(state: GroupState) -> None:
         state.update((saved, True))
 
 
-def _load_model(state: GroupState, query_input: str) -> Model:
+def _load_model(state: GroupState, query_input: str, query_fields: set[str]) -> Model:
     """Load a stream's model, and raise unless it reads what the query's own model reads."""
     model: Model = archive.loads(state.get[0])
     if (saved_input := describe_input(model)) != query_input:
@@ -111,5 +118,10 @@ def _load_model(state: GroupState, query_input: str) -> Model:
             f"the checkpoint's models read {saved_input}, "
             f"and this query's model reads {query_input}: "
             "give the query a new checkpoint location"
+        )
+    if lacking := describe_fields(model) - query_fields:
+        raise ValueError(
+            f"the checkpoint's models read {' and '.join(sorted(lacking))}, and this query's "
+            "model does not: give the query a new checkpoint location"
         )
     return model

@@ -60,7 +60,7 @@ def test_accuracy_is_exact_on_a_long_stream(shell, monkeypatch):
 
 
 def test_lines_that_never_repeat_are_never_guessed_and_get_a_hint(shell):
-    text = "".join(f"request {t}\n" for t in range(300))
+    text = "".join(f"request-{t}\n" for t in range(300))
     assert shell.report("predict", text)["accuracy"] == 0
     assert "--mask-numbers" in shell.run("predict", text).stderr
     assert shell.report("predict --mask-numbers", text)["accuracy"] > 0.99
@@ -157,7 +157,7 @@ def test_an_error_is_one_line_and_leaves_files_alone(shell, command, contents, m
 
 
 def test_watch_saves_the_events_before_a_bad_one(shell):
-    assert "line 3" in shell.error("watch --state model", b"a\nb\n\xff\n")
+    assert "line 4" in shell.error("watch --column a --state model", "a,b\nx,1\ny,2\nz\n")
     assert so.load("model").model.n_learnt == 2
 
 

@@ -106,11 +106,6 @@ def test_a_no_break_space_is_a_space_except_among_characters(tmp_path):
     assert read(tmp_path, "\xa0", chars=True) == [(1, None, "\xa0")]
 
 
-def test_numbers_can_be_masked(tmp_path):
-    found = read(tmp_path, "10:02 GET /user/a7f took 15ms\n", mask_numbers=True)
-    assert found == [(1, None, "#:# GET /user/# took #")]
-
-
 @pytest.mark.parametrize(
     ("contents", "message"),
     [

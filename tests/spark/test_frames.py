@@ -3,7 +3,7 @@
 import json
 import math
 import random
-from datetime import timedelta
+from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 
 import pytest
@@ -57,6 +57,32 @@ def test_each_stream_starts_from_the_trained_model_as_it_was(spark):
     assert archive.dumps(model) == saved
     model.learn_sequence("yyyy", [1] * 4)
     assert bits_by_id(scored) == expected != plain_loop(model.clone(), events)
+
+
+@pytest.mark.parametrize(("kind", "clock"), [("timestamp", UTC), ("double", None)])
+def test_a_models_fields_and_time_are_passed_through(spark, score, kind, clock):
+    rng, rows = random.Random(0), []
+    for t in range(400):
+        second = 1.7e9 + 60.25 * t + rng.randrange(200)  # not in the order of `order`
+        when = datetime.fromtimestamp(second, clock) if clock else second
+        action, amount = rng.choice("ab"), rng.choice([None, Decimal("1.5"), Decimal(700)])
+        day = date(2024, 1, rng.randint(1, 3))
+        rows.append(
+            (t, "acme", t, action * 2, t % 3, when if t % 50 else None, action, amount, day)
+        )
+    columns = f"{schema()}, when {kind}, action string, amount decimal(9, 2), day date"
+    frame = spark.createDataFrame(shuffled(rows), columns)
+    model = so.Predictor(key="case", time="when", features="action", attributes=["amount", "day"])
+    found, expected = bits_by_id(score(frame, model, **COLUMNS)), dict.fromkeys(range(400))
+    with pytest.raises(ValueError, match="a field of the model is 'day'"):
+        so.spark.score(frame.drop("day"), model, **COLUMNS)
+    with pytest.raises(ValueError, match="give itself away"):
+        so.spark.score(frame, model, **COLUMNS | {"symbol": "action"})
+    for x in (dict(zip(frame.columns, row, strict=True)) for row in rows if row[5]):
+        expected[x["id"]] = model.codelength_one(x, x["event"])
+        model.learn_one(x, x["event"])
+    assert found == expected
+    assert found[399] < 0.2
 
 
 def test_unusable_rows_come_back_with_null_bits(spark, score):

@@ -116,6 +116,15 @@ def test_a_restart_keeps_old_models_and_refuses_another_kind(spark, tmp_path):
     assert bits_by_id(scored) == plain_loop(old, a) | plain_loop(new, b)
 
 
+def test_a_restart_must_give_the_fields_that_saved_models_read(spark, tmp_path):
+    feed, events = Feed(spark, tmp_path, schema()), make_events(10, "a")
+    feed.add(events[:5])
+    feed.run(so.spark.score(feed.frame, so.Predictor(time="time"), **COLUMNS))
+    feed.add(events[5:])
+    with pytest.raises(Exception, match=r"read the time 'time'.*new checkpoint location"):
+        feed.run(so.spark.score(feed.frame, so.Predictor(), **COLUMNS))
+
+
 @pytest.mark.usefixtures("no_empty_batches")
 def test_idle_streams_expire_but_one_outage_is_not_enough(spark, tmp_path):
     feed, model = Feed(spark, tmp_path, schema()), so.Predictor()
@@ -206,12 +215,14 @@ def test_only_a_streaming_frame_limits_arrow_batches_and_only_if_the_user_has_no
 @pytest.mark.usefixtures("no_empty_batches")
 def test_the_manual_runs(spark, tmp_path):
     """A mock and files of Kafka's columns stand in for the broker."""
-    batch, subscribe, parse, *_ = re.findall(
+    batch, with_fields, subscribe, parse, *_ = re.findall(
         r"```python\n(.*?)```", (ROOT / "docs/spark.md").read_text(), re.S
     )
     names = {"spark": spark}
     exec(batch, names)
     assert names["scored"].where("bits >= 0").count() == names["events"].count()
+    exec(with_fields, names)
+    assert names["scored"].where("bits >= 0").count() == names["cases"].count()
 
     session = MagicMock()
     reader = session.readStream.format.return_value

@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from streamoom.cli.reading.rows import KEY, TIME, UNMASKED, VALUE, Rows
+from streamoom.cli.reading.rows import KEY, TIME, VALUE, Rows
 from streamoom.cli.reading.sorting import times_of
 
 _MOST_FILES = 100
@@ -54,8 +54,7 @@ class Bookmark(msgspec.Struct):
 
 
 def _columns(rows: Rows) -> list[list[str]]:
-    roles = UNMASKED if UNMASKED in rows.cells else VALUE, KEY, TIME
-    return [list(rows.cells[role]) for role in roles if role in rows.cells]
+    return [list(rows.cells[role]) for role in (VALUE, KEY, TIME) if role in rows.cells]
 
 
 def _checksum(text: str, before: int = 0) -> int:

@@ -13,7 +13,7 @@ import msgspec
 import numpy as np
 
 from streamoom.cli.reading.names import matches, no_such_column
-from streamoom.cli.reading.rows import VALUE, Rows, numbered
+from streamoom.cli.reading.rows import ATTRIBUTE, COPY, VALUE, Rows, numbered
 from streamoom.cli.reading.source import Block, Source
 
 _BEGINNING = re.compile(r'\s*(\[\s*)?\{\s*["}]|\s*[\[{]\s*$')
@@ -42,15 +42,20 @@ class JsonLines:
                 self._records.append(_record(text.strip()))
         self._fields = list(dict.fromkeys(chain.from_iterable(self._records)))
 
+    @property
+    def names(self) -> list[str]:
+        return self._fields
+
     def sample(self) -> dict[str, list[str]]:
         columns = {}
-        for name in dict.fromkeys([*self._fields, *self._source.settings.time]):
+        for name in dict.fromkeys([*self._fields, *self._source.settings.names]):
             with suppress(ValueError):
                 columns[name] = [_value(record, name) for record in self._records]
         return columns
 
     def rows(self, names: dict[str, str]) -> Iterator[Rows]:
         source, n_records, found = self._source, 0, False
+        unseen = {role for role in names if role.startswith(ATTRIBUTE)}
         absent = no_such_column([names[VALUE]], self._fields)
         for block in self._blocks:
             rows = _regular_rows(names, block) or _rows(source, names, block)
@@ -58,6 +63,7 @@ class JsonLines:
                 for role, column in rows.cells.items():
                     rows.cells[role] = [cell.replace("\xa0", " ") for cell in column]
             found = found or any(rows.values)
+            unseen = {role for role in unseen if not any(rows.cells[role])}
             overdue = n_records < _RECORDS_BEFORE_WARNING <= n_records + len(rows)
             if overdue and not found and source.settings.live:
                 source.note(int(rows.lines[-1]), f"so far {absent}")
@@ -65,6 +71,9 @@ class JsonLines:
             yield rows
         if n_records and not (found or matches(names[VALUE], self._fields) or source.stop.status):
             source.fail(None, absent)
+        for role in sorted(unseen) if n_records and not source.stop.status else []:
+            if not matches(names[role], self._fields):
+                source.fail(None, no_such_column([names[role]], self._fields))
 
 
 @cache
@@ -77,15 +86,16 @@ def _decoder(*names: str) -> Any:
 
 def _regular_rows(names: dict[str, str], block: Block) -> Rows | None:
     """A shortcut for a block in which each line has the very names, with strings or numbers."""
+    distinct = list(dict.fromkeys(names.values()))
     try:
-        records = _decoder(*names.values()).decode_lines(encoded := block.text.encode())
+        records = _decoder(*distinct).decode_lines(encoded := block.text.encode())
     except (msgspec.DecodeError, RecursionError):
         return None
     if len(records) != np.count_nonzero(np.frombuffer(encoded, np.uint8) == ord("\n")):
         return None
     cells: dict[str, Sequence[str]] = {}
-    for place, role in enumerate(names):
-        column = list(map(attrgetter(f"field{place}"), records))
+    for role, name in names.items():
+        column = list(map(attrgetter(f"field{distinct.index(name)}"), records))
         kinds = set(map(type, column))
         if kinds - {str, int} or (int in kinds and 0 in column and _MINUS_ZERO.search(block.text)):
             return None
@@ -100,7 +110,7 @@ def _rows(source: Source, names: dict[str, str], block: Block) -> Rows:
             continue
         try:
             record = _record(text)
-            records.append([_value(record, name) for name in names.values()])
+            records.append([_value(record, n, role.startswith(COPY)) for role, n in names.items()])
             lines.append(line)
         except ValueError as error:
             source.reject(line, str(error))
@@ -120,7 +130,7 @@ def _record(text: str) -> dict[str, Any]:
     return record
 
 
-def _value(record: Any, name: str) -> str:
+def _value(record: Any, name: str, is_copy: bool = False) -> str:
     """A field's text, empty if it is missing. `user.id` reaches into nested objects."""
     if type(record) is not dict:
         return ""
@@ -128,9 +138,11 @@ def _value(record: Any, name: str) -> str:
     values, places = list(record.values()), matches(name, record)
     if not places:
         nested = matches(outer, record) if dot else []
-        return _value(values[nested[0]], inner) if nested else ""
+        return _value(values[nested[0]], inner, is_copy) if nested else ""
     if len(places) > 1:
         raise ValueError(f"{len(places)} fields are called {name!r}")
     if isinstance(value := values[places[0]], list | dict):
+        if is_copy:
+            return json.dumps(value, ensure_ascii=False)
         raise ValueError(f"the field {name!r} holds a list or an object, and not one value")
     return value.strip() if isinstance(value, str) else _SPELT[value]

@@ -1,7 +1,7 @@
 """Finds a column by its name, in any letter case or spacing."""
 
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 
 from streamoom.cli.terminal import quoted
 
@@ -19,6 +19,11 @@ def matches(name: str, candidates: Iterable[str]) -> list[int]:
 def plain(name: str) -> str:
     """The name without its letter case, spaces and underscores."""
     return "".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split())
+
+
+def unused(name: str, taken: Container[object]) -> str:
+    """The name, with as many underscores after it as set it apart from those."""
+    return unused(f"{name}_", taken) if name in taken else name
 
 
 def no_such_column(names: Sequence[str], present: Sequence[str]) -> str:

@@ -30,6 +30,10 @@ class Parquet:
         if not all(matches(name, self._names) for name in source.settings.names):
             source.fail(None, no_such_column(source.settings.names, self._names))
 
+    @property
+    def names(self) -> list[str]:
+        return list(self.sample())
+
     def sample(self) -> dict[str, list[str]]:
         columns = {}
         with self._reporting_damage():
@@ -47,7 +51,7 @@ class Parquet:
                 self._source.fail(None, f"{len(others) + 1} columns are called {name!r}")
             found[role] = self._names[place]
         with self._reporting_damage():
-            for table in self._tables(_BATCH_ROWS, list(found.values())):
+            for table in self._tables(_BATCH_ROWS, list(dict.fromkeys(found.values()))):
                 if self._source.stop.status:
                     return
                 for name in found.values():

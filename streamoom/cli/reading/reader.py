@@ -1,22 +1,23 @@
 """The steps of reading, in order: cut, check, give times, pass what was learnt, and sort."""
 
-import re
 from collections.abc import Iterator
 from functools import partial
 from importlib.util import find_spec
+from itertools import chain
 
 import numpy as np
 
 from streamoom.cli.options import Settings
 from streamoom.cli.reading import json_lines, series, sorting, tables, text, times
 from streamoom.cli.reading.bookmarks import Bookmark, Progress
-from streamoom.cli.reading.rows import KEY, UNMASKED, VALUE, Rows, Table
+from streamoom.cli.reading.names import matches
+from streamoom.cli.reading.rows import ATTRIBUTE, COPY, KEY, VALUE, Rows, Table
 from streamoom.cli.reading.source import Source
 from streamoom.cli.stopping import Stop
-from streamoom.cli.terminal import counted, quoted
+from streamoom.cli.terminal import counted
 
 _CUTS = {"--chars": text.chars, "--words": text.words, "--sessions": text.sessions}
-_MASK = partial(re.compile(r"\b[^\W\d]*+\d\w*").sub, "#")  # for each word with a digit
+_SAMPLED_LINES = 200
 
 
 class Reader:
@@ -44,6 +45,21 @@ class Reader:
         self._sample = self.table.sample() if self.table else {}
         self.time_column = times.find(self.source, self._sample)
         self.n_late = 0  # rows with an earlier time than one above them
+        self.keeps_gaps = False  # whether a row that lacks its value is given too
+        # The columns that `--output` writes again.
+        self.copied = self.table.names if self.table and settings.output else []
+        self._lines: Iterator[Rows] | None = None
+        self.first_values = [] if settings.column is None else self.sample(settings.column)
+        if settings.unit == "line" and not settings.numeric:
+            lines = filter(None, text.lines(self.source))
+            first = [] if (rows := next(lines, None)) is None else [rows]
+            self._lines = chain(first, lines)
+            self.first_values = [line for rows in first for line in rows.values[:_SAMPLED_LINES]]
+
+    def sample(self, name: str) -> list[str]:
+        """The first few cells of a column."""
+        places = matches(name, self._sample)
+        return [*self._sample.values()][places[0]] if places else []
 
     @property
     def n_passed(self) -> int:
@@ -70,24 +86,22 @@ class Reader:
         source, settings = self.source, self._settings
         batches = self._cut()
         if settings.column is not None and not settings.numeric:
-            batches = _with_symbols(source, batches)
+            batches = _with_symbols(source, batches, self.keeps_gaps)
         if self.time_column:
             batches = times.timed(source, self.time_column, batches, self._usual_format)
         elif settings.numeric:
             batches = series.with_skipped_as_missing(source, series.without_totals(source, batches))
-        if settings.mask_numbers:
-            batches = map(partial(_masked, settings.end_symbol), batches)
-        if settings.end is not None:
-            batches = _awaiting_end(source, batches)
         return source.until_failure(batches)
 
     def _cut(self) -> Iterator[Rows]:
         source, settings = self.source, self._settings
         if settings.column is None:
             if settings.cut is None:
-                return text.lines(source, keep_blank=settings.numeric)
+                return self._lines or text.lines(source, keep_blank=True)
             return _CUTS[settings.cut](source)
         names = {VALUE: settings.column} | ({} if settings.key is None else {KEY: settings.key})
+        for role, columns in (ATTRIBUTE, settings.attributes), (COPY, self.copied):
+            names |= {f"{role} {place}": name for place, name in enumerate(columns)}
         if self.time_column:
             names |= self.time_column.roles
         elif settings.numeric and isinstance(self.table, tables.Delimited):
@@ -137,11 +151,11 @@ def _open_table(source: Source) -> Table | None:
     return kind(source, first, blocks)
 
 
-def _with_symbols(source: Source, batches: Iterator[Rows]) -> Iterator[Rows]:
+def _with_symbols(source: Source, batches: Iterator[Rows], keeps_gaps: bool) -> Iterator[Rows]:
     """The rows that have a symbol. One that has no key for it is bad."""
     n_gaps = first_gap = 0
     for rows in batches:
-        if not all(rows.values):
+        if not (keeps_gaps or all(rows.values)):
             is_filled = np.array(list(map(bool, rows.values)))
             gaps, rows = rows.lines[~is_filled], rows.where(is_filled)
             n_gaps, first_gap = n_gaps + len(gaps), first_gap or int(gaps[0])
@@ -152,18 +166,3 @@ def _with_symbols(source: Source, batches: Iterator[Rows]) -> Iterator[Rows]:
             rows = rows.where(has_key)
         yield rows
     source.note_gaps(n_gaps, first_gap)
-
-
-def _masked(end: str | None, rows: Rows) -> Rows:
-    masked = [symbol if symbol == end else _MASK(symbol) for symbol in rows.values]
-    rows.cells |= {UNMASKED: rows.values, VALUE: masked}
-    return rows
-
-
-def _awaiting_end(source: Source, batches: Iterator[Rows]) -> Iterator[Rows]:
-    end, came = source.settings.end or "", False
-    for rows in batches:
-        came = came or end in rows.values
-        yield rows
-    if not came:
-        source.note(None, f"--end {quoted(end)} never came, so no sequence was closed")

@@ -12,7 +12,8 @@ from numpy.typing import ArrayLike, NDArray
 VALUE = "value"  # the symbol or the number
 KEY = "key"
 TIME = "time"  # as it was typed
-UNMASKED = "unmasked"  # the symbol as it was typed, where the value has been masked
+INDENTED = "indented"  # a line with the spaces before it
+ATTRIBUTE, COPY = "attribute", "copy"  # each with a number. A copy is only written out again.
 
 
 @dataclass(slots=True)
@@ -68,6 +69,10 @@ class Table(Protocol):
 
     # Whether its numbers have a decimal point, as far as the format tells; None if it does not.
     has_points: bool | None
+
+    @property
+    def names(self) -> list[str]:
+        """The columns that can be read by their names, as far as the first rows show them."""
 
     def sample(self) -> dict[str, list[str]]:
         """The first few cells of each column."""

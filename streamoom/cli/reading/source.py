@@ -5,6 +5,7 @@ import io
 import os
 import re
 import sys
+import time
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -46,15 +47,20 @@ class Source:
         self.settings, self.stop, self._quiet = settings, stop, quiet
         self.name = "standard input" if settings.file == "-" else settings.file
         self.skipped_lines: list[int] | None = None  # a step that needs them puts a list here
+        self.waiting_since: float | None = None  # on the monotonic clock, while input is awaited
+        self.last_wait = 0.0  # seconds
         self._n_rejected = 0
         self._failure: tuple[int, str] | None = None
 
     def fail(self, line: int | None, problem: str) -> NoReturn:
         raise click.ClickException(self._located(line, problem))
 
-    def reject(self, line: int, problem: str) -> None:
-        """Fail, unless bad rows are to be skipped. In `watch`, `until_failure` does the failing."""
-        if not self.settings.skip_bad:
+    def reject(self, line: int, problem: str, is_slight: bool = False) -> None:
+        """Fail, unless bad rows are to be skipped. In `watch`, `until_failure` does the failing.
+
+        `watch` only warns of a slight problem, after which the row can still be used.
+        """
+        if not (self.settings.skip_bad or (is_slight and self.settings.live)):
             failure = line, f"{problem} (--skip-bad goes on without it)"
             if not self.settings.live:
                 self.fail(*failure)
@@ -121,6 +127,7 @@ class Source:
             line + text.count("\n", 0, bad.start()),
             f"the byte {ord(bad[0]) & 0xFF:#04x} is not {self.settings.encoding} text: name the "
             "encoding, as in --encoding cp1252 or --encoding utf-16",
+            is_slight=True,
         )
         return _NOT_TEXT.sub("", text)
 
@@ -186,13 +193,19 @@ class Source:
                 item_show_func=lambda started: None if started else "a first run must compile",
             )
             stack.enter_context(bar)
-            # read1 gives what has arrived, and does not wait for a full block.
-            while (data := self.stop.wait_for(file.read1, _BLOCK_BYTES)) is not None:
+            while (data := self._read(file)) is not None:
                 yield data
                 if not data:
                     return
                 if shown:
                     bar.update(len(data), True)
+
+    def _read(self, file: Any) -> bytes | None:
+        self.waiting_since = since = time.monotonic()
+        # read1 gives what has arrived, and does not wait for a full block.
+        data: bytes | None = self.stop.wait_for(file.read1, _BLOCK_BYTES)
+        self.waiting_since, self.last_wait = None, time.monotonic() - since
+        return data
 
 
 def without_blank_end(blocks: Iterator[Block], blank: str = "") -> Iterator[Block]:

@@ -113,6 +113,10 @@ class Delimited:
         self._first = next(self._blocks, Block(rest.line, ""))
         self._keeps_blank = self._width == 1 and not is_double_spaced(self._first.text)
 
+    @property
+    def names(self) -> list[str]:
+        return [name for name in self._header.cells if self._header.cells.count(name) == 1]
+
     def sample(self) -> dict[str, list[str]]:
         lines = self._first.text.split("\n", _SAMPLED_ROWS)[:-1]
         rows = [next(_reader([line], self._delimiter, strict=False)) for line in lines]

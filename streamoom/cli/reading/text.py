@@ -6,7 +6,7 @@ from itertools import chain
 import numpy as np
 
 from streamoom.cli.options import END_OF_LINE
-from streamoom.cli.reading.rows import VALUE, Rows, numbered
+from streamoom.cli.reading.rows import INDENTED, VALUE, Rows, numbered
 from streamoom.cli.reading.source import (
     LONGEST_SYMBOL,
     Block,
@@ -61,8 +61,11 @@ def lines(source: Source, keep_blank: bool = False) -> Iterator[Rows]:
         if place == 0:
             refuse_xml(source, block, "<?xml")
             keep_blank = keep_blank and not is_double_spaced(block.text)
-        texts = list(map(str.strip, block.text[:-1].split("\n")))
+        typed = block.text[:-1].split("\n")
+        texts = list(map(str.strip, typed))
         rows = Rows(numbered(block.line, len(texts)), {VALUE: texts})
+        if texts != typed and not source.settings.numeric:
+            rows.cells[INDENTED] = typed
         yield rows if keep_blank or all(texts) else rows.where(list(map(bool, texts)))
 
 
