@@ -21,9 +21,12 @@ USUAL = [
     "commands",
     "startup",
 ]
+RARE = ["competitions", "endurance"]
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-parser.add_argument("sections", nargs="*", help=f"by default {', '.join(USUAL)}; or endurance")
+parser.add_argument(
+    "sections", nargs="*", help=f"by default {', '.join(USUAL)}; or {', '.join(RARE)}"
+)
 parser.add_argument("--sizes", type=int, nargs="+", default=[1_000, 100_000, 10_000_000])
 parser.add_argument("--alphabets", type=int, nargs="+", default=[2, 30, 5_000])
 parser.add_argument(
@@ -32,7 +35,7 @@ parser.add_argument(
 parser.add_argument("--seed", type=int, default=0)
 parser.add_argument("--events", type=int, default=50_000_000, help="for endurance")
 options = parser.parse_args()
-if unknown := set(options.sections) - {*USUAL, "endurance"}:
+if unknown := set(options.sections) - {*USUAL, *RARE}:
     parser.error(f"no such section: {', '.join(sorted(unknown))}")
 if "endurance" in options.sections and len(options.sections) > 1:
     parser.error("endurance measures the whole process, so run it alone")

@@ -13,7 +13,7 @@ import streamoom as so
 def main(picture: str | None = None) -> tuple[float, float, int]:
     passengers = [float(y) for _, y in datasets.AirlinePassengers()]
     past, actual = passengers[:-12], passengers[-12:]
-    model = so.SNLSForecaster(season=12)
+    model = so.SNLSForecaster()
     model.learn_sequence(past)
     forecasts = model.forecast_dist(12)
 
@@ -21,6 +21,7 @@ def main(picture: str | None = None) -> tuple[float, float, int]:
     naive = sum(abs(before - y) for before, y in zip(past[-12:], actual, strict=True)) / 12
     intervals = [each.interval(0.95) for each in forecasts]
     inside = sum(low <= y <= high for (low, high), y in zip(intervals, actual, strict=True))
+    print(f"Seasons found: {model.seasons}")
     print(f"Mean error: {error:.1f} thousand passengers; repeating last year gives {naive:.1f}.")
     print(f"{inside} of 12 months fall inside their 95% intervals.")
     if picture:

@@ -174,6 +174,7 @@ splat = _operation(lambda builder, number: number)
 splat64 = _operation(lambda builder, number: number, lambda kind: _LANES64)
 fma = _operation(lambda builder, a, b, c: _call(builder, "fmuladd", a, b, c))  # a * b + c
 floor = _operation(lambda builder, a: _call(builder, "floor", a))
+absolute = _operation(lambda builder, a: _call(builder, "fabs", a))
 sqrt = _operation(lambda builder, a: _call(builder, "sqrt", a))
 maximum = _operation(_larger)  # the second operand where either is NaN
 minimum = _operation(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))

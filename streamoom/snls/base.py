@@ -7,7 +7,6 @@ from streamoom._core.parameters import whole_number
 from streamoom._native.jit import Records
 from streamoom._storage.state import State, require
 from streamoom.snls.columns import MOST_FEATURES, FeatureColumns
-from streamoom.snls.factor import new_factors
 from streamoom.snls.inputs import Features, checked_features, checked_value
 
 
@@ -16,10 +15,13 @@ class LeastSquaresModel(Estimator):
 
     _status: Records  # one record, with the field `n_learnt`
 
-    def _set_up(self, fits: int, other_columns: int, max_features: int, **others: Any) -> None:
+    def _set_up(self, max_features: int, **others: Any) -> None:
         self._max_features = whole_number("max_features", max_features, 1, MOST_FEATURES)
         self._keep(**others, max_features=self._max_features)
-        self._columns = FeatureColumns((), new_factors(fits, other_columns))
+
+    def _use(self, columns: FeatureColumns) -> None:
+        """Swap in other columns, in one step that cannot be interrupted."""
+        self._columns = columns
 
     @property
     def n_learnt(self) -> int:
@@ -31,7 +33,7 @@ class LeastSquaresModel(Estimator):
         checked_value(y)
         self._require_room(x)
         self._trim()  # an interruption may have kept the last one from running
-        self._columns = self._columns.widened(x)
+        self._use(self._columns.widened(x))
 
     def _require_room(self, x: Features) -> None:
         if len(x) > self._max_features:
@@ -45,7 +47,7 @@ class LeastSquaresModel(Estimator):
             self._drop_feature()
 
     def _drop_feature(self) -> None:
-        self._columns = self._columns.narrowed()
+        self._use(self._columns.narrowed())
 
     def _refuse(self, x: Features | None, y: float = 0.0) -> NoReturn:
         """Say which value made a kernel decline the row."""
@@ -56,4 +58,4 @@ class LeastSquaresModel(Estimator):
     def _restore_columns(self, state: State) -> None:
         # An interruption can leave one row's new features beyond the limit.
         require(len(state["features"]) <= 2 * self._max_features, "the number of features")
-        self._columns = self._columns.restored(state)
+        self._use(self._columns.restored(state))

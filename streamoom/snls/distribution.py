@@ -29,6 +29,9 @@ class Predictive(ContinuousDistribution):
     ----------
     mu
         The model's point prediction.
+    floor
+        The least possible value: 0 for a series that has never been negative. All that the
+        density has below it counts as the floor itself in `cdf`, quantiles and samples.
 
     Examples
     --------
@@ -42,8 +45,16 @@ class Predictive(ContinuousDistribution):
     (0.199, 0.5, 13.92)
     """
 
-    def __init__(self, mu: float, components: Records, n_learnt: int, seed: int | None = None):
+    def __init__(
+        self,
+        mu: float,
+        components: Records,
+        n_learnt: int,
+        seed: int | None = None,
+        floor: float = -math.inf,
+    ) -> None:
         self.mu, self.components, self.n_learnt, self.seed = mu, components, n_learnt, seed
+        self.floor = floor
 
     def __repr__(self) -> str:
         return f"Predictive(mu={self.mu:.6g}, sigma={self.sigma:.6g})"
@@ -59,22 +70,33 @@ class Predictive(ContinuousDistribution):
 
     def cdf(self, x: float) -> float:
         """The probability of a value at or below `x`."""
-        return self._tail(_checked_point(x), 1)
+        return 0.0 if (x := _checked_point(x)) < self.floor else self._tail(x, 1)
 
     def _tail(self, x: float, side: int) -> float:
         """The probability below `x` for side 1, and above it for side -1."""
-        parts = self.components
+        weight, location, scale, df = self._columns
         with np.errstate(over="ignore"):
-            standard = side * (x - parts["location"]) / parts["scale"]
-        return min(float(parts["weight"] @ special.stdtr(parts["df"], standard)), 1.0)
+            standard = side * (x - location) / scale
+        return min(float(weight @ special.stdtr(df, standard)), 1.0)
+
+    @cached_property
+    def _columns(self) -> list[Records]:
+        return [self.components[name].copy() for name in ("weight", "location", "scale", "df")]
 
     def quantile(self, probability: float) -> float:
         """The value whose cdf is `probability`."""
-        probability = number("probability", probability, 0, 1)
+        return max(self._unfloored_quantile(number("probability", probability, 0, 1)), self.floor)
+
+    def _unfloored_quantile(self, probability: float) -> float:
         side, tail = (1, probability) if probability <= 0.5 else (-1, 1 - probability)
         if tail == 0:
             return -side * math.inf
         parts = self.components
+        if len(parts) == 1:  # most are, and numbers are several times as quick as arrays
+            _, location, scale, df, *_ = parts.item()
+            return float(
+                location - side * min(scale * abs(float(special.stdtrit(df, tail))), LARGEST)
+            )
         with np.errstate(over="ignore"):
             distances = parts["scale"] * np.abs(special.stdtrit(parts["df"], tail))
         own = parts["location"] - side * distances.clip(max=LARGEST)
@@ -115,7 +137,7 @@ class Predictive(ContinuousDistribution):
             pull = parts["weight"] * parts["root_density"] ** 2 * (df + 1) / (df + squares)
             pull *= (scales.min() / scales) ** 2
             peak += float(pull @ gaps / max(pull.sum(), SMALLEST))
-        return peak
+        return max(peak, self.floor)
 
     @property
     def n_samples(self) -> float:

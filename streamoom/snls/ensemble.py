@@ -1,7 +1,7 @@
 """The forecaster's experts: who they are, and what is kept about them.
 
-Each fit is one least-squares factor, and gives one expert for every AR order. Running medians
-follow them. With a season, every fit has a twin that also sees the seasonal columns.
+Each fit is one least-squares factor, and gives one expert for every AR order. With a season, every
+fit has a twin that also sees the seasonal columns. The smoothers' blend and running medians follow.
 """
 
 import math
@@ -11,12 +11,10 @@ import numpy as np
 
 from streamoom._native.jit import Floats, Records, record
 from streamoom._storage.fields import saved
-from streamoom.snls.student import COMPONENT, RESIDUALS
+from streamoom.snls.student import COMPONENT, RESIDUALS, ROBUST_DF
 
 # An error of this many typical errors is taken for a glitch, which a long memory must not learn.
 WILD = 300.0
-# The longest gap whose length still widens the intervals.
-LONGEST_GAP = 1_000
 
 
 class Recipe(NamedTuple):
@@ -29,13 +27,17 @@ class Recipe(NamedTuple):
 
 RECIPES = (
     Recipe(1.0, 1.0, math.inf, math.inf, 30.0),  # exact SNLS: the best on a steady series
-    Recipe(0.998, 0.97, 4.0, 0.3, WILD),  # near least absolute errors, with a changing variance
-    Recipe(0.97, 0.93, 4.0, 0.5, 1e12),  # quick, and the one to learn spikes that recur
+    Recipe(
+        0.998, 0.97, ROBUST_DF, 0.3, WILD
+    ),  # near least absolute errors, with a changing variance
+    Recipe(0.97, 0.93, ROBUST_DF, 0.5, 1e12),  # quick, and the one to learn spikes that recur
 )
 # A window of 1 is the last value.
 MEDIAN_WINDOWS = (1, 3, 7, 15)
 MEDIAN_SCALE_FORGETTING = 0.9
 MEDIAN_TAIL = 2.0
+# Besides the fits: the smoothers' blend, which brings its own scale, and the medians.
+N_OTHERS = 1 + len(MEDIAN_WINDOWS)
 
 _SIZE = saved("f8", 0, math.inf)
 FIT = record(
@@ -54,6 +56,7 @@ EXPERT = record(
     **RESIDUALS,
     miss=_SIZE,  # a long mean of its absolute errors
     widening="f8",  # 1 + c at this step, or 0 if the expert has no prediction
+    mature="?",  # it has had enough rows to have a say
     residual="f8",  # r at this step
     pull="f8",  # its share in the point forecast
 )
@@ -66,15 +69,15 @@ STATUS = record(
     last_error=_SIZE,
     error_before=_SIZE,
     wild_run=saved("i8"),  # how many of the last values in a row were wild
-    gap=saved("i8", 0, LONGEST_GAP),  # readings missed since the last one learnt
-    gap_widening=saved("f8", 1, math.inf),
-    forecast="f8",  # of the next value, or NaN if the experts have not been asked yet
+    gap_widening=saved("f8", 1, math.inf),  # how much larger errors are for the readings missed
+    autoregressive="f8",  # these experts' own forecast of the next value
+    forecast="f8",  # the final one, or NaN if it has not been made yet
 )
 
 
 class Ensemble(NamedTuple):
     fits: Records  # of FIT
-    experts: Records  # of EXPERT: each fit's orders in turn, then the medians
+    experts: Records  # of EXPERT: each fit's orders in turn, the smoothers, the medians
     components: Records  # of COMPONENT: each expert's density
     deficits: Floats  # (orders,): the nats by which each order of exact SNLS trails the best
     status: Records  # one STATUS
@@ -84,9 +87,9 @@ class Ensemble(NamedTuple):
 def new_ensemble(max_order: int, seasonal: bool) -> Ensemble:
     recipes, orders = RECIPES * (1 + seasonal), max_order + 1
     fits = np.zeros(len(recipes), FIT)
-    experts = np.zeros(len(recipes) * orders + len(MEDIAN_WINDOWS), EXPERT)
+    experts = np.zeros(len(recipes) * orders + N_OTHERS, EXPERT)
     experts["scale_forgetting"], experts["tail"] = MEDIAN_SCALE_FORGETTING, MEDIAN_TAIL
-    experts["weight"] = 1 / len(experts)
+    experts["weight"], experts["mature"] = 1 / len(experts), True
     for index, recipe in enumerate(recipes):
         with_season = index >= len(RECIPES)
         fits[index] = math.sqrt(recipe.forgetting), recipe.huber, recipe.gate, with_season, 0, 0, 0

@@ -286,6 +286,17 @@ def without_column(factors: Factors, at: int) -> Factors:
     return narrower
 
 
+def with_fits(factors: Factors, kept: int, fits: int, at: int, width: int) -> Factors:
+    """A copy of the first `kept` fits among new ones, with idle columns added or cut from `at`."""
+    copy = new_factors(fits, width)
+    source, target = (
+        each._replace(upper=each.upper[:kept], columns=each.columns[:kept])
+        for each in (factors, copy)
+    )
+    _copy(source, target, at)
+    return copy
+
+
 def _copy(source: Factors, copy: Factors, at: int) -> None:
     """Copy the columns that both have: those before index `at`, and the last ones."""
     parts = slice(at), slice(at - min(len(source.row), len(copy.row)), None)

@@ -13,7 +13,7 @@ from streamoom.snls.factor import (
     note_features,
     sweep,
 )
-from streamoom.snls.mixing import n_features, prior
+from streamoom.snls.mixing import ROWS_PER_COLUMN, n_features, prior
 from streamoom.snls.past import Past, fill, push, recurs, resolution
 from streamoom.snls.student import add_residual
 
@@ -32,8 +32,6 @@ MISS_RATE = 0.01
 # A fit that keeps being wildly wrong when the mixture is not belongs to a past regime.
 MOST_STRIKES = 5.0
 STRIKE_DECAY = 0.99
-# A fit's own errors mean little until it has this many rows for each column.
-ROWS_PER_COLUMN = 2
 # A scale from fewer residuals than this is mostly luck.
 FEW_RESIDUALS = 4.0
 # An order trails the best by at most these nats, so that it can lead again after a change.
@@ -195,7 +193,7 @@ def learn(factors: Factors, past: Past, ensemble: Ensemble, bits: float) -> None
             past.recent[lag] = y
     push(past, y, status.forecast if status.wild_run else y)
     status.age, status.n_learnt = status.age + 1, status.n_learnt + 1
-    status.gap, status.gap_widening, status.forecast = 0, 1.0, math.nan
+    status.gap_widening, status.forecast = 1.0, math.nan
     note_features(factors, n_features(factors, past, ensemble), status.n_learnt)
     if status.age == 2 * SETTLING:
         _undo_false_start(factors, past, ensemble)

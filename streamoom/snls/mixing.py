@@ -3,7 +3,7 @@
 import math
 
 from streamoom._native.jit import Record, inline, subroutine
-from streamoom.snls.ensemble import MEDIAN_WINDOWS, Ensemble
+from streamoom.snls.ensemble import MEDIAN_WINDOWS, N_OTHERS, Ensemble
 from streamoom.snls.factor import LARGEST, RESOLUTION, SMALLEST, Factors, sweep
 from streamoom.snls.past import Past, fill, resolution
 from streamoom.snls.student import shape
@@ -16,6 +16,13 @@ FINEST = 1e-3
 # be wrong for either, so a few rounds of reweighting move it to the majority.
 AGREEMENT = 3.0
 MOST_ROUNDS = 6
+# Up to about this many values, the smoothers have most of the density whatever their record.
+YOUTH = 24.0
+# An autoregression has a say once it has this many rows for each coefficient, and a few more.
+# Until then it has no part in the point forecast, and next to none in the density.
+ROWS_PER_COLUMN, SPARE_ROWS, IMMATURE = 2, 4, 1e-6
+
+Density = tuple[float, float, float]  # the location, scale and degrees of freedom of a Student t
 
 
 @inline
@@ -41,10 +48,14 @@ def _predict_with_fits(factors: Factors, past: Past, ensemble: Ensemble) -> None
         fit = ensemble.fits[index]
         fill(past, factors.row, status.lags, fit.with_season)
         sweep(factors, index, fit.decay, 0.0)
+        columns = first_lag - (0 if fit.with_season else len(past.seasonal))
         for order in range(status.orders):
             nested, at = factors.nested[index, first_lag + order], index * status.orders + order
             ensemble.components[at].location = nested.location
             ensemble.experts[at].widening = 0.0 if nested.novel else 1 + nested.leverage
+            ensemble.experts[at].mature = (
+                fit.age >= ROWS_PER_COLUMN * (columns + order) + SPARE_ROWS
+            )
 
 
 @inline
@@ -75,11 +86,24 @@ def _shape_densities(past: Past, ensemble: Ensemble) -> tuple[float, float, floa
             scale = status.gap_widening * expert.widening * max(expert.rms, floor)
             df = min(expert.scale_forgetting * expert.count, expert.tail)
             shape(component, component.location, scale, df)
-            component.weight = prior(expert, len(experts))
+            component.weight = prior(expert, len(experts)) * (1.0 if expert.mature else IMMATURE)
             total += component.weight
             least_scale = min(least_scale, component.scale)
             least_miss = min(least_miss, expert.miss)
     return total, least_scale, max(least_miss, SMALLEST)
+
+
+@inline
+def _add_smoothed(past: Past, ensemble: Ensemble, smoothed: Density) -> float:
+    """Set the smoothers' component, and return its weight. On a short series it has the most."""
+    at, age = len(ensemble.experts) - N_OTHERS, ensemble.status[0].age
+    component, (location, scale, df) = ensemble.components[at], smoothed
+    shape(component, location, max(scale, resolution(past)), df)
+    if scale:
+        component.weight = (
+            prior(ensemble.experts[at], len(ensemble.experts)) + (YOUTH / max(age, 1)) ** 2
+        )
+    return float(component.weight)
 
 
 @subroutine
@@ -105,14 +129,17 @@ def _favour_majority(ensemble: Ensemble, mean: float, dissent: float) -> float:
 
 
 @subroutine
-def predict(factors: Factors, past: Past, ensemble: Ensemble) -> float:
-    """Set the components for the features in the row, and return the point forecast."""
+def predict(factors: Factors, past: Past, ensemble: Ensemble, smoothed: Density) -> float:
+    """Set the components for the features in the row, and return the point forecast.
+
+    `smoothed` is the smoothers' density. Their part in the point forecast is not decided here.
+    """
     status, experts, components = ensemble.status[0], ensemble.experts, ensemble.components
-    if not (math.isnan(status.forecast) or n_features(factors, past, ensemble)):
-        return float(status.forecast)
+    smoother = len(experts) - N_OTHERS
     _predict_with_fits(factors, past, ensemble)
     _predict_with_medians(past, ensemble)
     total, least_scale, least_miss = _shape_densities(past, ensemble)
+    total += _add_smoothed(past, ensemble, smoothed)
     last, pulls, per_total = _last_value_expert(ensemble), 0.0, 1 / total
     # One wild value is more often a glitch than a new level.
     distrusted = last if status.wild_run == 1 else -1
@@ -121,7 +148,7 @@ def predict(factors: Factors, past: Past, ensemble: Ensemble) -> float:
         expert.pull = 0.0
         if component.weight:
             component.weight *= per_total
-            if at != distrusted:
+            if expert.mature and at != distrusted and at != smoother:
                 # Precision keeps out an expert that is far off and knows that it may be.
                 merit = (least_scale / component.scale) * (least_miss / max(expert.miss, SMALLEST))
                 expert.pull = expert.weight * merit * merit
@@ -140,5 +167,4 @@ def predict(factors: Factors, past: Past, ensemble: Ensemble) -> float:
         forecast, dissent = _average(
             ensemble, forecast, _favour_majority(ensemble, forecast, dissent)
         )
-    status.forecast = forecast
     return forecast

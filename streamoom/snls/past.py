@@ -4,7 +4,7 @@ from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from streamoom._native.jit import Floats, Integers, inline, subroutine
+from streamoom._native.jit import Floats, Integers, inline, kernel, subroutine
 from streamoom._storage.fields import Saved
 from streamoom.snls.factor import LARGEST, RESOLUTION
 
@@ -58,6 +58,12 @@ def push(past: Past, value: float, tamed: float) -> None:
         columns, phase = past.seasonal, (steps + 1) % season
         columns[0], columns[1] = past.tamed[phase], columns[0]
         columns[2], columns[3] = past.usual[phase], columns[2]
+
+
+@kernel
+def push_all(past: Past, values: Floats) -> None:
+    for value in values:
+        push(past, value, value)
 
 
 @inline

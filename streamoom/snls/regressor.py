@@ -12,6 +12,7 @@ from streamoom._native.jit import Entry, Record, Records, inline, kernel, record
 from streamoom._storage.fields import UNLIMITED, exported, fill, saved
 from streamoom._storage.state import State
 from streamoom.snls.base import LeastSquaresModel
+from streamoom.snls.columns import FeatureColumns
 from streamoom.snls.factor import (
     FIRST_FEATURE,
     LARGEST,
@@ -19,6 +20,7 @@ from streamoom.snls.factor import (
     Factors,
     add_coefficients,
     in_range,
+    new_factors,
     note_features,
     sweep_single,
 )
@@ -151,9 +153,8 @@ class SNLSRegressor(LeastSquaresModel, base.Regressor):
         forgetting = number("forgetting", forgetting, _LEAST_FORGETTING, 1)
         if variance is not None:
             variance = number("variance", variance, sys.float_info.min)
-        self._set_up(
-            1, 2, max_features, intercept=intercept, variance=variance, forgetting=forgetting
-        )
+        self._set_up(max_features, intercept=intercept, variance=variance, forgetting=forgetting)
+        self._use(FeatureColumns((), new_factors(1, 2)))
         self._status, self._density = np.zeros(1, _STATUS), np.zeros(1, COMPONENT)
         self._status["intercept"], self._status["forgetting"] = intercept, forgetting
         self._status["sigma"] = math.sqrt(variance or 0)

@@ -2,7 +2,7 @@
 
 import math
 
-from streamoom._native.jit import Record, Records, inline, kernel, record
+from streamoom._native.jit import Record, Records, inline, kernel, record, subroutine
 from streamoom._storage.fields import saved
 from streamoom.snls.factor import HUGE_RATIO, LARGEST, SMALLEST
 
@@ -10,6 +10,10 @@ from streamoom.snls.factor import HUGE_RATIO, LARGEST, SMALLEST
 _MANY_DF = 30.0
 _LOG_ROOT_TAU = math.log(math.tau) / 2
 _LOG_2 = math.log(2)
+# The robust experts' density needs only roots, which are several times as fast as logarithms.
+ROBUST_DF, _ROBUST_NORMALISER = 4.0, 3 / 8
+# A smaller root of a density may have lost its precision, or the others have.
+_LEAST_ROOT = 1e-200
 
 # Fields of any record that `add_residual` updates: the root of S / N, and N.
 RESIDUALS = {"rms": saved("f8", 0, LARGEST), "count": saved("f8")}
@@ -83,3 +87,35 @@ def mixture_bits(components: Records, value: float) -> float:
             component.root_density = math.exp((component.log_density - peak) / 2)
             total += component.weight * component.root_density**2
     return -(peak + math.log(total)) / _LOG_2
+
+
+@inline
+def _robust_root(component: Record, value: float) -> float:
+    """The root of a density with four degrees of freedom: `sqrt(c / scale) * q ** -1.25`."""
+    per_scale = 1 / component.scale
+    per_q = 4 / (4 + ((value - component.location) * per_scale) ** 2)
+    return float(per_q * math.sqrt(_ROBUST_NORMALISER * per_scale * math.sqrt(per_q)))
+
+
+@subroutine
+def ensemble_bits(components: Records, value: float) -> float:
+    """`mixture_bits` for many components, which sets no `log_density` for the robust ones."""
+    peak, total = 0.0, 0.0
+    for index in range(len(components)):
+        component = components[index]
+        if component.weight > 0:
+            if component.df == ROBUST_DF:
+                component.root_density = _robust_root(component, value)
+            else:
+                component.log_density = _log_density(component, value)
+                component.root_density = math.exp(component.log_density / 2)
+            peak = max(peak, component.root_density)
+    if peak < _LEAST_ROOT:
+        return mixture_bits(components, value)
+    per_peak = 1 / peak
+    for index in range(len(components)):
+        component = components[index]
+        if component.weight > 0:
+            component.root_density *= per_peak
+            total += component.weight * component.root_density**2
+    return -(2 * math.log(peak) + math.log(total)) / _LOG_2

@@ -5,6 +5,14 @@ import math
 import numpy as np
 from scipy.signal import lfilter
 
+import streamoom as so
+
+
+def trained(values, xs=None, **parameters):
+    model = so.SNLSForecaster(**parameters)
+    model.learn_sequence(values, xs)
+    return model
+
 
 def autoregression(n, seed, coefficients=(0.6, -0.3)):
     noise = np.random.default_rng(seed).standard_normal(n)

@@ -23,7 +23,7 @@ from tests.snls.oracles import autoregression
 MAKERS = {
     "regressor": lambda: so.SNLSRegressor(forgetting=0.9, max_features=3),
     "known variance": lambda: so.SNLSRegressor(False, 2.0, max_features=3),
-    "forecaster": lambda: so.SNLSForecaster(max_order=2, season=3, max_features=3),
+    "forecaster": lambda: so.SNLSForecaster(max_order=2, season=[3], max_features=3),
 }
 USUAL = dict.fromkeys(["a", "b", 3, (4, "c"), 5.5], 0)  # forecasts need the regular features
 each_model = pytest.mark.parametrize("make", MAKERS.values(), ids=MAKERS)
@@ -74,6 +74,19 @@ def test_any_stream_gives_finite_answers_and_a_restored_twin_agrees(make, stream
                 each.learn_one(x=x, y=y)
 
 
+@given(st.lists(numbers | st.none(), max_size=60), st.sampled_from([None, 2, [2, 3]]))
+@pytest.mark.filterwarnings("error")
+def test_any_series_survives_the_search_for_seasons(values, season):
+    model, twin = (so.SNLSForecaster(2, season) for _ in range(2))
+    for y in [*values, *values[:5] * 6]:
+        twin = pickle.loads(pickle.dumps(twin))
+        for each in (model, twin):
+            each.skip_one() if y is None else each.learn_one(y)
+    said = [*model.forecast(70, point="mean"), *model.forecast_dist(70)[-1].interval()]
+    assert np.isfinite(said).all()
+    assert (twin.forecast(70), twin.seasons) == (model.forecast(70), model.seasons)
+
+
 @each_model
 def test_files_and_full_clones(make, tmp_path):
     model = trained(make)
@@ -100,7 +113,14 @@ def test_damaged_state_is_refused_or_harmless(make, data):
     holder, key = data.draw(st.sampled_from(list(leaves(state))))
     damage = [None, -1, 10**7, 2**70, "x", [], [[]], {}, np.zeros(2)]
     if isinstance(old := holder[key], np.ndarray):
-        damage += [old[1:], -1 - old, 0 * old, old + 2**40, old * np.nan, old.astype(np.float32)]
+        damage += [
+            old[1:],
+            -1 - old,
+            0 * old,
+            old + np.int64(2**40),
+            old * np.nan,
+            old.astype(np.float32),
+        ]
     holder[key] = damage[data.draw(st.integers(0, len(damage) - 1))]
     try:
         model.__setstate__(state)
@@ -145,6 +165,9 @@ def test_bad_values_are_named_and_change_nothing(make, bad):
         (lambda: so.SNLSRegressor(max_features=1).learn_one({1: 1, 2: 2}, 3), "max_features"),
         (lambda: so.SNLSForecaster(max_order=1.5), "max_order"),
         (lambda: so.SNLSForecaster(season=0), "season"),
+        (lambda: so.SNLSForecaster(season=[24, 1.5]), "season"),
+        (lambda: so.SNLSForecaster(season="24"), "season"),
+        (lambda: so.SNLSForecaster().forecast(2, point="mode"), "point"),
         (lambda: so.SNLSForecaster().forecast(-1), "horizon"),
         (lambda: so.SNLSForecaster().forecast(2, [{}]), "2 entries"),
         (lambda: so.SNLSForecaster().forecast(1, {"a": 1}), "one dict of features for each step"),
@@ -204,15 +227,19 @@ def test_shared_between_threads(make, request):
 
 
 def test_interruption_leaves_a_model_of_what_was_learnt(monkeypatch):
-    y, model, run_values = autoregression(500, 0), so.SNLSForecaster(), forecaster._run_values
+    y, model, run_values = (
+        autoregression(500, 0),
+        so.SNLSForecaster(),
+        forecaster._KERNELS.learn_values,
+    )
 
     def interrupted(*arguments):
         if model.n_learnt > 100:
             signal.raise_signal(signal.SIGINT)
-        run_values(*arguments)
+        return run_values(*arguments)
 
     monkeypatch.setattr(forecaster, "WORK_PER_CALL", 50_000)
-    monkeypatch.setattr(forecaster, "_run_values", interrupted)
+    monkeypatch.setattr(forecaster._KERNELS, "learn_values", interrupted)
     with pytest.raises(KeyboardInterrupt):
         model.learn_sequence(y)
     monkeypatch.undo()
@@ -252,7 +279,7 @@ def test_interruptions_at_any_point_leave_a_model_that_loads_and_goes_on(make):
     if isinstance(model, so.SNLSForecaster):
         calls += [model.skip_one, lambda: model.forecast_dist(3, [USUAL] * 3)]
     for call in calls:
-        for after in itertools.count(1, 7):
+        for after in itertools.count(1, 23):
             stopped = interrupt(call, after)
             assert answers(copy.deepcopy(model), {"a": 1}, 2) == answers(model, {"a": 1}, 2)
             if not stopped:

@@ -8,6 +8,7 @@ State = dict[str, Any]
 
 # A feature whose mean is this many deviations from 0 cannot have been absent often.
 _FAR_FROM_ZERO = 3.0
+_N_MEDIANS = 4
 
 
 def _renamed(fields: State, **old_names: str) -> State:
@@ -41,13 +42,35 @@ def upgraded_regressor(state: State) -> State:
     return state | {"fit": _columns(state["fit"], status["n_learnt"].item()), "status": status}
 
 
+def _with_smoothed_expert(experts: State) -> State:
+    """The expert that stands for the smoothers starts with no record."""
+    at = len(experts["weight"]) - _N_MEDIANS
+    return {name: np.insert(column, at, 0) for name, column in experts.items()}
+
+
+def _last_values(history: State) -> State:
+    """What the history holds of the series. The usual cycle stands for the one before the last."""
+    steps, season = history["steps"].item(), len(history["cycle"])
+    values = history["recent"][:steps][::-1]
+    if len(values) < min(2 * season, steps):
+        cycles = [np.roll(history[name], -steps) for name in ("usual", "tamed")]
+        values = np.concatenate(cycles)[-steps:]
+    return {"values": values, "missing": np.zeros(len(values), bool)}
+
+
 def upgraded_forecaster(state: State) -> State:
+    """The smoothers learn the values that were kept."""
     fits, panel = state["rebuildable"]["fits"], state["rebuildable"]["panel"]
+    history, season, status = state["history"], state["parameters"]["season"], panel["status"]
+    status = status | {"n_learnt": np.array([state["n_learnt"]])}
+    experts = _with_smoothed_expert(_renamed(panel["experts"], rms="spread"))
+    nothing = {"values": np.zeros(0), "missing": np.zeros(0, bool)}
     return {
-        **panel,
         "parameters": state["parameters"],
-        "past": state["history"],
+        "seasons": [] if season is None else [season],
+        "past": history,
         "columns": _columns(fits, state["n_learnt"]),
-        "experts": _renamed(panel["experts"], rms="spread"),
-        "status": panel["status"] | {"n_learnt": np.array([state["n_learnt"]])},
+        "ensemble": panel | {"experts": experts, "status": status},
+        "replay": _last_values(history),
+        "window": nothing | {"size": 0},
     }
