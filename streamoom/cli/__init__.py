@@ -112,6 +112,7 @@ def watch(rate: float | None, alarms_only: bool, **given: Any) -> int:
 @main.command()
 @click.argument("file", type=options.INPUT)
 @options.table
+@options.key
 @click.option(
     "--horizon",
     type=click.IntRange(1, 10_000),
@@ -127,22 +128,45 @@ def watch(rate: float | None, alarms_only: bool, **given: Any) -> int:
     show_default=True,
     help="The probability of each interval.",
 )
-@click.option("--season", type=click.IntRange(1), metavar="N", help="A cycle's length, in steps.")
+@click.option(
+    "--season",
+    type=click.IntRange(1),
+    multiple=True,
+    metavar="N",
+    help="A cycle's length in steps, or 1 for none. May be repeated.  [default: found]",
+)
+@click.option(
+    "--point",
+    type=click.Choice(["median", "mean"]),
+    default="median",
+    show_default=True,
+    help="Means add up to the total to expect.",
+)
 @click.option(
     "--decimal",
     type=click.Choice([".", ","]),
     help="The decimal mark, where the numbers leave it in doubt.",
 )
 @options.common
+@options.forecasts
 @options.as_json
 def forecast(
-    horizon: int, level: float, season: int | None, decimal: str | None, as_json: bool, **given: Any
+    horizon: int,
+    level: float,
+    season: tuple[int, ...],
+    point: str,
+    decimal: str | None,
+    as_json: bool,
+    **given: Any,
 ) -> int:
     """Forecast a series of numbers, with intervals.
 
     FILE has one number a line, or a --column of them. Without dates, the oldest comes first.
+    With --key, the table holds many series.
     """
     from streamoom.cli import forecasting
 
     settings = options.Settings(**given, numeric=True)
-    return forecasting.run(settings, horizon, level, season, decimal, as_json)
+    return forecasting.run(
+        settings, forecasting.Request(horizon, level, season, point, decimal, as_json)
+    )

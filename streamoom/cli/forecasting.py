@@ -1,95 +1,234 @@
-"""`streamoom forecast`: learns a series, and gives its next steps with intervals."""
+"""`streamoom forecast`: learns a series or many, and gives their next steps with intervals."""
 
 import json
 import math
 from collections import deque
-from itertools import groupby
-from typing import Any
+from collections.abc import Iterable, Iterator
+from contextlib import nullcontext
+from itertools import chain, groupby
+from typing import Any, NamedTuple
+
+import numpy as np
 
 import streamoom as so
+from streamoom.cli.forecast_reports import FIGURES, Report, as_text, table
 from streamoom.cli.options import Settings
+from streamoom.cli.reading import sorting
+from streamoom.cli.reading.dates import DAY
 from streamoom.cli.reading.decimals import Numbers
-from streamoom.cli.steps import Grid
+from streamoom.cli.reading.reader import Reader
+from streamoom.cli.reading.rows import KEY, VALUE, Rows
+from streamoom.cli.steps import Calendar, Grid
 from streamoom.cli.stopping import Stop
 from streamoom.cli.store import Store
-from streamoom.cli.terminal import columns, counted, escaped, heading, write
+from streamoom.cli.terminal import counted, escaped, quoted, write
 
 _LEAST_DRAWN, _DRAWN_PER_STEP = 100, 4  # past values in the picture
-_MOST_DECIMALS = 12
-_FIGURES = "forecast", "low", "high"
+_PROBED = 1_000  # values that are searched for seasons other than the dates'
+_SHARED_TIMES = 0.7  # keys are on one clock if there are at most so many times for each row
+
+Batches = Iterator[tuple[Rows, list[float]]]
 
 
-def run(
-    settings: Settings,
-    horizon: int,
-    level: float,
-    season: int | None,
-    mark: str | None,
-    as_json: bool,
-) -> int:
+class Request(NamedTuple):
+    """The options that only this command has."""
+
+    horizon: int
+    level: float
+    seasons: tuple[int, ...]
+    point: str
+    decimal_mark: str | None
+    as_json: bool
+
+    @property
+    def season(self) -> int | list[int] | None:
+        """As the forecaster takes it."""
+        return sorted(self.seasons) if self.seasons[1:] else next(iter(self.seasons), None)
+
+
+class _Series:
+    """A forecaster, where it stands in time, and what this run has given it."""
+
+    def __init__(self, model: Any, calendar: Calendar, request: Request) -> None:
+        self.model, self._calendar, self._request = model, calendar, request
+        self._n_resumed, self._n_steps = model.n_learnt, 0
+        self._recent = deque[float](maxlen=max(_LEAST_DRAWN, _DRAWN_PER_STEP * request.horizon))
+
+    def learn(self, values: list[float]) -> None:
+        _learn(self.model, values)
+        self._recent.extend(values)
+        self._n_steps += len(values)
+
+    def report(self, reader: Reader) -> Report:
+        model, (horizon, level, *_) = self.model, self._request
+        points = model.forecast(horizon, point=self._request.point)
+        steps: list[Report] = [
+            dict(zip(("step", *FIGURES), (n, point, *d.interval(level)), strict=True))
+            for n, (point, d) in enumerate(
+                zip(points, model.forecast_dist(horizon), strict=True), 1
+            )
+        ]
+        for step, date in zip(steps, self._calendar.dates(horizon) or [], strict=False):
+            step["date"] = date
+        return {
+            "values": model.n_learnt - self._n_resumed,
+            "missing": self._n_steps - (model.n_learnt - self._n_resumed),
+            "resumed": self._n_resumed,
+            "interrupted": bool(reader.source.stop.status),
+            "passed": reader.n_passed,
+            "time": reader.time_name,
+            "time_step": self._calendar.step_name,
+            "seasons": list(model.seasons),
+            "order": model.order,
+            "level": level,
+            "forecasts": steps,
+        }
+
+    def draw(self, settings: Settings, name: str) -> None:
+        from streamoom import plot
+
+        ahead, start = self.model.forecast_dist(self._request.horizon), self._n_steps + 1
+        axes = plot.forecast(
+            self._recent, ahead, self._request.level, start=start - len(self._recent)
+        )
+        assert settings.plot
+        plot.save(axes, settings.plot, name, xlabel="step", ylabel=settings.column)
+
+
+def run(settings: Settings, request: Request) -> int:
     store = Store(settings)
-    model = store.model or so.SNLSForecaster(season=season)
+    _check_resumed(store, request)
+    with Stop() as stop:
+        reader = store.reader(stop)
+        has_points = reader.table.has_points if reader.table else None
+        numbers = Numbers(reader.source, request.decimal_mark, store.note.decimal_mark, has_points)
+        if settings.key is not None:
+            _write(_many(reader, numbers, request), reader, request)
+            return stop.status
+        series = _one(store, reader, numbers, request)
+    if series.model.n_learnt == 0:
+        return stop.status or reader.source.fail(None, "there are no numbers to read")
+    _write([series.report(reader)], reader, request)
+    if settings.plot:
+        series.draw(settings, reader.source.name)
+    return stop.status
+
+
+def _check_resumed(store: Store, request: Request) -> None:
+    if (model := store.model) is None:
+        return
     if not isinstance(model, so.SNLSForecaster):
         raise store.refusal(f"it holds a {type(model).__name__}, which forecasts no numbers")
-    if season not in (None, model.season):
-        made = "without --season" if model.season is None else f"with --season {model.season}"
-        raise store.refusal(f"its model was made {made}")
-    n_resumed, n_steps, calendar = model.n_learnt, 0, store.note.calendar
-    recent = deque[float](maxlen=max(_LEAST_DRAWN, _DRAWN_PER_STEP * horizon))
+    if request.season not in (None, model.season):
+        options = " ".join(f"--season {length}" for length in _listed(model.season))
+        raise store.refusal(
+            f"its model was made {f'with {options}' if options else 'without --season'}"
+        )
 
-    def learn(values: list[float]) -> None:
-        nonlocal n_steps
-        _learn(model, values)
-        recent.extend(values)
-        n_steps += len(values)
 
-    with Stop() as stop, store.saving(store.resumed or model):
-        reader = store.reader(stop)
-        source, column = reader.source, reader.time_column
-        has_points = reader.table.has_points if reader.table else None
-        numbers = Numbers(source, mark, store.note.decimal_mark, has_points)
-        batches = numbers.read(iter(reader))
-        grid = column and Grid(source, column, calendar)
-        for rows, values in grid.with_step(batches, model.season) if grid else batches:
+def _listed(season: Any) -> list[int]:
+    return [] if season is None else np.atleast_1d(season).tolist()
+
+
+def _weekly(season: Any) -> int | None:
+    """A length that counts on all seven days of the week, if there is one."""
+    return next((length for length in _listed(season) if length % 7 == 0), None)
+
+
+def _one(store: Store, reader: Reader, numbers: Numbers, request: Request) -> _Series:
+    model, calendar, batches = store.model, store.note.calendar, numbers.read(iter(reader))
+    grid = reader.time_column and Grid(reader.source, reader.time_column, calendar)
+    if grid:
+        batches = grid.with_step(batches, _weekly(model.season if model else request.season))
+    if model is None:
+        model, batches = _new_model(request, calendar, batches)
+    series = _Series(model, calendar, request)
+    with store.saving(store.resumed or model):
+        for rows, values in batches:
             with store.lock:
-                learn(grid.extend(rows, values) if grid else values)
+                series.learn(grid.extend(rows, values) if grid else values)
                 if grid is None and calendar.step is not None:
                     calendar.last = calendar.time_after(len(values))
                 store.note.decimal_mark = numbers.mark or store.note.decimal_mark
                 store.learnt(rows)
         with store.lock:
-            if grid and (last := grid.finish()):
-                learn(last)
+            if grid and (last := grid.close()):
+                series.learn(last)
                 store.changed()
-    if model.n_learnt == 0:
-        return stop.status or source.fail(None, "there are no numbers to read")
+    if grid:
+        grid.report()
+    return series
 
-    distributions = model.forecast_dist(horizon)
-    steps: list[dict[str, Any]] = [
-        dict(zip(("step", *_FIGURES), (n, d.mu, *d.interval(level)), strict=True))
-        for n, d in enumerate(distributions, 1)
-    ]
-    for step, date in zip(steps, calendar.dates(horizon) or [], strict=False):
-        step["date"] = date
-    report = {
-        "values": model.n_learnt - n_resumed,
-        "missing": n_steps - (model.n_learnt - n_resumed),
-        "resumed": n_resumed,
-        "interrupted": bool(stop.status),
-        "passed": reader.n_passed,
-        "time": reader.time_name,
-        "time_step": calendar.step_name,
-        "order": model.order,
-        "level": level,
-        "forecasts": steps,
-    }
-    write(json.dumps(report) if as_json else _text(report, source.name))
-    if settings.plot:
-        from streamoom import plot
 
-        axes = plot.forecast(recent, distributions, level, start=n_steps - len(recent) + 1)
-        plot.save(axes, settings.plot, source.name, xlabel="step", ylabel=settings.column)
-    return stop.status
+def _many(reader: Reader, numbers: Numbers, request: Request) -> Iterator[Report]:
+    """Each key's report. The rows are sorted by key, so that one model at a time is in memory."""
+    source, batches, shared = reader.source, numbers.read(iter(reader)), Calendar()
+    grid, weekly = (
+        reader.time_column and Grid(source, reader.time_column, shared),
+        _weekly(request.season),
+    )
+    if grid:
+        head, batches = _read_ahead(grid.with_step(batches, weekly))
+        times = [time for rows, _ in head for time in sorting.times_of(rows).tolist()]
+        if len(set(times)) > _SHARED_TIMES * len(times):
+            shared.step = None
+    by_key = sorting.by_key(
+        Rows(rows.lines, rows.cells | {VALUE: list(map(repr, values))}, rows.times)
+        for rows, values in batches
+    )
+    n_reported = 0
+    for key, group in groupby(by_key, lambda rows: rows.cells[KEY][0]):
+        if source.stop.status and source.settings.is_file:  # later keys' rows may be unread
+            break
+        own: Batches = ((rows, list(map(float, rows.values))) for rows in group)
+        calendar = Calendar(shared.step, is_dated=shared.is_dated)
+        if grid:
+            grid.begin(calendar)
+            own = own if shared.step else grid.with_step(own, weekly)
+        model, own = _new_model(request, calendar, own)
+        series = _Series(model, calendar, request)
+        for rows, values in own:
+            series.learn(grid.extend(rows, values) if grid else values)
+        series.learn(grid.close() if grid else [])
+        if model.n_learnt:
+            n_reported += 1
+            yield {"key": key} | series.report(reader)
+        else:
+            source.note(None, f"the key {quoted(key)} has no numbers, and so no forecast")
+    if grid:
+        grid.report()
+    if not (n_reported or source.stop.status):
+        source.fail(None, "there are no numbers to read")
+
+
+def _read_ahead(batches: Batches) -> tuple[list[tuple[Rows, list[float]]], Batches]:
+    """The first batches, and all of them."""
+    head, count = [], 0
+    for batch in batches:
+        head.append(batch)
+        if (count := count + len(batch[0])) >= _PROBED:
+            break
+    return head, chain(head, batches)
+
+
+def _new_model(request: Request, calendar: Calendar, batches: Batches) -> tuple[Any, Batches]:
+    """A forecaster with the seasons that were asked for, or else with that of the dates.
+
+    Days and shorter steps can also have a cycle that is not the calendar's. It is kept beside that.
+    """
+    season, usual = request.season, calendar.season
+    if season is None and usual and calendar.step:
+        season = usual
+        if calendar.step.seconds <= 7 * DAY:
+            head, batches = _read_ahead(batches)
+            _learn(
+                probe := so.SNLSForecaster(), [v for _, values in head for v in values][:_PROBED]
+            )
+            if probe.n_learnt < 2 * usual and usual > 7:
+                season = None  # until two of its cycles are in, shorter ones matter more
+            elif others := [n for n in probe.seasons if n % usual and usual % n]:
+                season = sorted({usual, *others})
+    return so.SNLSForecaster(season=season), batches
 
 
 def _learn(model: Any, values: list[float]) -> None:
@@ -101,24 +240,16 @@ def _learn(model: Any, values: list[float]) -> None:
                 model.skip_one()
 
 
-def _text(report: dict[str, Any], name: str) -> str:
-    title = f"{escaped(name)}: {counted(report['values'], 'value')}"
-    title += " before the interruption" * report["interrupted"]
-    if report["resumed"]:
-        title += f" after {report['resumed']:,} learnt earlier"
-    if report["time_step"]:
-        title += f", in steps of {report['time_step']}"
-    steps = report["forecasts"]
-    # Three digits of the narrowest interval, and no more than a float has.
-    width = max(min(s["high"] - s["low"] for s in steps), abs(steps[0]["forecast"]) * 1e-6)
-    places = max(2 - math.floor(math.log10(width)), 0) if 0 < width < math.inf else 0
-    largest = max(abs(s[end]) for s in steps for end in ("low", "high"))
-    style = f",.{places}f" if places <= _MOST_DECIMALS and largest < 1e15 else ".6g"
-    level = f"{100 * report['level']:g}%"
-    labels = [name for name in ("step", "date") if name in steps[0]]
-    rows = [[*labels, "forecast", f"{level} from", "to"]]
-    rows += [
-        [*(str(s[name]) for name in labels), *(format(s[name], style) for name in _FIGURES)]
-        for s in steps
-    ]
-    return "\n".join([heading(title), *columns(rows, ">" * len(rows[0]))])
+def _write(reports: Iterable[Report], reader: Reader, request: Request) -> None:
+    settings, n_series = reader.source.settings, 0
+    path, is_dated = settings.output, bool(reader.time_column or settings.state)
+    with table(path, settings.key, is_dated) if path else nullcontext() as add:
+        for n_series, report in enumerate(reports, 1):
+            if add:
+                add(report)
+            if request.as_json:
+                write(json.dumps(report))
+            elif not add:
+                write("\n" * (n_series > 1) + as_text(report, reader.source.name))
+    if path and not request.as_json:
+        write(f"{escaped(str(path))}: {counted(request.horizon, 'step')} of {n_series:,} series")

@@ -71,6 +71,10 @@ class Settings:
             raise click.UsageError("--date-format takes strptime's codes, as in %d/%m/%Y")
         if self.sessions and self.end is not None:
             raise click.UsageError("--end does not go with --sessions, which end with their lines")
+        if self.numeric and self.key is not None and (self.state or self.plot):
+            raise click.UsageError(
+                "forecast takes --state and --plot for one series, not with --key"
+            )
         if self.chars and self.mask_numbers:
             raise click.UsageError("--mask-numbers does not go with --chars")
         if self.chars and self.end is not None and len(self.end) != 1:
@@ -208,12 +212,13 @@ table = _together(
     _once("--date-format", metavar="FORMAT", help="As in %d/%m/%Y, where dates leave it in doubt."),
     _once("--delimiter", metavar="CHAR", help="If it is not one of , ; | and tab."),
 )
+key = _once("--key", metavar="NAME", help="The column that tells sequences apart.")
 symbols = _together(
     click.option("--chars", is_flag=True, help="Each character is a symbol."),
     click.option("--words", is_flag=True, help="Each word is a symbol."),
     click.option("--sessions", is_flag=True, help="Each line is a sequence of words."),
     table,
-    _once("--key", metavar="NAME", help="The column that tells sequences apart."),
+    key,
     _once("--key-pattern", metavar="REGEX", help="Where a raw line has its key: the first group."),
     click.option(
         "--attribute",
@@ -255,4 +260,5 @@ common = _together(
 output = click.option(
     "--output", type=_OUTPUT, help="Write each row with its bits, guess and wait, as CSV."
 )
+forecasts = click.option("--output", type=_OUTPUT, help="Write the forecasts, as CSV.")
 as_json = click.option("--json", "as_json", is_flag=True, help="Write JSON.")

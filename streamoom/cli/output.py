@@ -1,10 +1,11 @@
-"""`predict --output`: writes the rows with their results, in the order of the input."""
+"""`--output`: writes a table. For `predict` it has the rows with their results, in file order."""
 
 import csv
 import json
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -47,28 +48,32 @@ class Output:
             yield from zip(rows.lines.tolist(), *rows.cells.values(), strict=True)
 
     def write(self) -> None:
-        header, suffix = self._header(), self._path.suffix.lower()
-        with open(self._path, "w", encoding="utf-8", errors="backslashreplace", newline="") as file:
-            if suffix in (".jsonl", ".ndjson"):
-                file.writelines(self._json_lines(header))
-                return
-            writer = csv.writer(file, delimiter="\t" if suffix == ".tsv" else ",")
-            writer.writerow(map(_as_text, header))
-            writer.writerows((line, *map(_as_text, cells)) for line, *cells in self._records())
-
-    def _json_lines(self, header: list[str]) -> Iterator[str]:
+        header = self._header()
         added = zip(header[1 + len(self._names) :], self._results, strict=True)
         kinds = {name: str if result == "guess" else float for name, result in added}
-        for record in self._records():
+        write_table(self._path, header, self._records(), kinds)
+
+
+def write_table(
+    path: Path, header: list[str], records: Iterable[Sequence[Any]], kinds: Mapping[str, type]
+) -> None:
+    """Write CSV, TSV or JSON Lines, by the path's suffix. JSON gives some columns these `kinds`."""
+    suffix = path.suffix.lower()
+    with open(path, "w", encoding="utf-8", errors="backslashreplace", newline="") as file:
+        if suffix not in (".jsonl", ".ndjson"):
+            writer = csv.writer(file, delimiter="\t" if suffix == ".tsv" else ",")
+            writer.writerows(map(_as_text, record) for record in chain([header], records))
+            return
+        for record in records:
             fields = dict(zip(header, record, strict=True))
             fields |= {
                 name: kind(fields[name]) if fields[name] else None for name, kind in kinds.items()
             }
-            yield json.dumps(fields) + "\n"
+            file.write(json.dumps(fields) + "\n")
 
 
-def _as_text(cell: str) -> str:
+def _as_text(cell: Any) -> Any:
     """The cell, after an apostrophe if a spreadsheet would take it for a formula."""
-    if cell.startswith(_FORMULA_STARTS) and not _NUMBER.fullmatch(cell):
+    if isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) and not _NUMBER.fullmatch(cell):
         return f"'{cell}"
     return cell

@@ -79,6 +79,19 @@ class Calendar(msgspec.Struct):
         return [(each.date() if are_days else each).isoformat() for each in moments]
 
     @property
+    def season(self) -> int | None:
+        """The steps in a day, a week or a year, whichever is the shortest that has several."""
+        if (step := self.step) is None or not self.is_dated:
+            return None
+        if step.weekdays:
+            return step.weekdays.count("1")
+        if step.seconds == 7 * DAY:
+            return 52
+        cycle = 12 * _MONTH if step.months else DAY if step.seconds < DAY else 7 * DAY
+        count = round(cycle / step.seconds)
+        return count if count > 1 and math.isclose(count * step.seconds, cycle) else None
+
+    @property
     def step_name(self) -> str | None:
         if (step := self.step) is None:
             return None
@@ -139,11 +152,16 @@ class Grid:
     """
 
     def __init__(self, source: Source, column: TimeColumn, calendar: Calendar) -> None:
-        self._source, self._column, self._calendar = source, column, calendar
+        self._source, self._column = source, column
+        self._n_rows = self._n_absent = self._n_old = self._n_uneven = 0
+        self.begin(calendar)
+
+    def begin(self, calendar: Calendar) -> None:
+        """Go on with another series."""
+        self._calendar = calendar
         self._held: list[float] = []  # the values of the latest step, which more may join
         self._held_time = calendar.last
         self._previous = math.nan, math.nan, 0  # the time, the value and the line of a row
-        self._n_rows = self._n_absent = self._n_old = self._n_uneven = 0
 
     def with_step(
         self, batches: Iterator[tuple[Rows, list[float]]], season: int | None
@@ -185,7 +203,7 @@ class Grid:
             is_uneven = abs(distance - n_steps) > _SLACK or n_steps == 0
             self._n_uneven += is_uneven and not math.isnan(value)
             if n_steps > 0:
-                steps += self._close()
+                steps += self.close()
                 if n_steps > 1:
                     steps += self._absent(n_steps - 1, line, text)
                     calendar.last = calendar.time_after(n_steps - 1)
@@ -213,7 +231,7 @@ class Grid:
             self._source.reject(
                 line,
                 f"{text} has the value {value:g}, and {before:g} on line {earlier_line}: "
-                "keep one series in the file, or take each row as a step with --time none",
+                "tell series apart with --key, or take each row as a step with --time none",
             )
         return True
 
@@ -227,15 +245,16 @@ class Grid:
             )
         return repeat(math.nan, count)
 
-    def _close(self) -> list[float]:
+    def close(self) -> list[float]:
+        """The value of the latest step, which no further row will join."""
         if not self._held:
             return []
         known = [value for value in self._held if not math.isnan(value)]
         self._held, self._calendar.last = [], self._held_time
         return [fmean(known) if known else math.nan]
 
-    def finish(self) -> list[float]:
-        """The value of the last step. It also reports the rows that did not fit the steps."""
+    def report(self) -> None:
+        """Warn of the rows that did not fit the steps."""
         source, step = self._source, self._calendar.step_name
         if self._n_old:
             count = counted(self._n_old, "row")
@@ -245,4 +264,3 @@ class Grid:
         if self._n_uneven:
             count = counted(self._n_uneven, "row")
             source.note(None, f"between steps of {step}, and averaged into the nearest: {count}")
-        return self._close()

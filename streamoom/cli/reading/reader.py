@@ -47,7 +47,8 @@ class Reader:
         self.n_late = 0  # rows with an earlier time than one above them
         self.keeps_gaps = False  # whether a row that lacks its value is given too
         # The columns that `--output` writes again.
-        self.copied = self.table.names if self.table and settings.output else []
+        is_copied = settings.output and not settings.numeric
+        self.copied = self.table.names if self.table and is_copied else []
         self._lines: Iterator[Rows] | None = None
         self.first_values = [] if settings.column is None else self.sample(settings.column)
         if settings.unit == "line" and not settings.numeric:
@@ -90,7 +91,11 @@ class Reader:
         if self.time_column:
             batches = times.timed(source, self.time_column, batches, self._usual_format)
         elif settings.numeric:
-            batches = series.with_skipped_as_missing(source, series.without_totals(source, batches))
+            batches = series.without_totals(source, batches)
+            if settings.key is None:  # or else nothing tells whose step a bad row was
+                batches = series.with_skipped_as_missing(source, batches)
+        if settings.numeric:
+            batches = map(partial(_with_keys, source), batches)
         return source.until_failure(batches)
 
     def _cut(self) -> Iterator[Rows]:
@@ -105,7 +110,7 @@ class Reader:
         if self.time_column:
             names |= self.time_column.roles
         elif settings.numeric and isinstance(self.table, tables.Delimited):
-            names |= series.label_roles(self._sample, settings.column)
+            names |= series.label_roles(self._sample, settings.names)
         return self.table.rows(names) if self.table else iter([])
 
     def _counting_late(self, batches: Iterator[Rows]) -> Iterator[Rows]:
@@ -159,10 +164,14 @@ def _with_symbols(source: Source, batches: Iterator[Rows], keeps_gaps: bool) -> 
             is_filled = np.array(list(map(bool, rows.values)))
             gaps, rows = rows.lines[~is_filled], rows.where(is_filled)
             n_gaps, first_gap = n_gaps + len(gaps), first_gap or int(gaps[0])
-        if rows.keys and not all(rows.keys):
-            has_key = np.array(list(map(bool, rows.keys)))
-            for line in rows.lines[~has_key].tolist():
-                source.reject(line, f"the key {source.settings.key!r} is empty")
-            rows = rows.where(has_key)
-        yield rows
+        yield _with_keys(source, rows)
     source.note_gaps(n_gaps, first_gap)
+
+
+def _with_keys(source: Source, rows: Rows) -> Rows:
+    if not rows.keys or all(rows.keys):
+        return rows
+    has_key = np.array(list(map(bool, rows.keys)))
+    for line in rows.lines[~has_key].tolist():
+        source.reject(line, f"the key {source.settings.key!r} is empty")
+    return rows.where(has_key)

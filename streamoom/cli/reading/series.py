@@ -5,10 +5,11 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from streamoom.cli.reading.rows import VALUE, Rows, joined
+from streamoom.cli.reading.rows import KEY, VALUE, Rows, joined
 from streamoom.cli.reading.source import Source
 from streamoom.cli.terminal import counted
 
+_KEPT = VALUE, KEY
 _MOST_LABEL_COLUMNS, _LONGEST_FOOTER = 4, 20
 _TOTAL = r"(?:grand |sub-?)?totals?|totale|totaal|sum|summe|gesamt|suma|итого|合计|合計"
 _STATISTIC = r"average|avg|mean|median|min(?:imum)?|max(?:imum)?|count"
@@ -16,10 +17,10 @@ _IS_TOTAL = re.compile(rf"(?:{_TOTAL})\b", re.IGNORECASE).match
 _IS_LABEL = re.compile(rf"(?:{_TOTAL}|{_STATISTIC})\b", re.IGNORECASE).match
 
 
-def label_roles(sample: dict[str, list[str]], value_name: str) -> dict[str, str]:
+def label_roles(sample: dict[str, list[str]], taken: list[str]) -> dict[str, str]:
     """The columns in which a footer may have its label: not those that begin with such words."""
     names = [name for name, cells in sample.items() if not any(map(_IS_LABEL, cells[:2]))]
-    names = [name for name in names if name != value_name][:_MOST_LABEL_COLUMNS]
+    names = [name for name in names if name not in taken][:_MOST_LABEL_COLUMNS]
     return {f"label {name}": name for name in names}
 
 
@@ -28,7 +29,7 @@ def without_totals(source: Source, batches: Iterator[Rows]) -> Iterator[Rows]:
     footer: list[Rows] = []
     for rows in batches:
         rows = joined([*footer, rows]) if footer else rows
-        labels = [column for role, column in rows.cells.items() if role != VALUE]
+        labels = [column for role, column in rows.cells.items() if role not in _KEPT]
         end = len(rows)
         while end > max(len(rows) - _LONGEST_FOOTER, 0) and _labelled(labels, end - 1):
             end -= 1
@@ -39,7 +40,8 @@ def without_totals(source: Source, batches: Iterator[Rows]) -> Iterator[Rows]:
         for line in rows.lines[:end][is_total].tolist():
             source.note(line, "a row that is labelled as a total is left out")
         footer = [rows[end:]] * (end < len(rows))
-        yield Rows(rows.lines[:end], {VALUE: rows.values[:end]}).where(~is_total)
+        kept = {role: column[:end] for role, column in rows.cells.items() if role in _KEPT}
+        yield Rows(rows.lines[:end], kept).where(~is_total)
     for rows in footer:
         count = counted(len(rows), "row")
         source.note(int(rows.lines[0]), f"a footer of {count} with totals is left out")

@@ -1,11 +1,15 @@
 """Sorts rows by their times in bounded memory: a stable external merge sort."""
 
 from collections.abc import Iterable, Iterator
+from itertools import pairwise
+
+import numpy as np
 
 from streamoom._native.jit import Floats
-from streamoom.cli.reading.rows import Rows, joined
+from streamoom.cli.reading.rows import KEY, Rows, joined
 from streamoom.cli.reading.spool import Spool
 
+_SECONDS = "seconds"
 _RUN_BYTES = 2**25  # of rows that are sorted in memory
 _CELL_BYTES = 64  # a string's own size, and a pointer to it
 _MOST_MERGED = 32  # runs at once, each in as many pieces, so a merge holds about one run
@@ -30,6 +34,22 @@ def by_time(batches: Iterable[Rows]) -> Iterator[Rows]:
     last = _pieces(_sorted(held)) if held else []
     del held
     yield from _merged([*(run for runs in reversed(levels) for run in runs), last])
+
+
+def by_key(batches: Iterable[Rows]) -> Iterator[Rows]:
+    """All the rows, key after key as they first came. Each batch has one key, and is in order."""
+    ranks: dict[str, int] = {}
+
+    def ranked(rows: Rows) -> Rows:
+        # The sort goes by `times`, so each key's rank stands there, and the real times go as text.
+        times = {} if rows.times is None else {_SECONDS: list(map(repr, rows.times.tolist()))}
+        order = [ranks.setdefault(key, len(ranks)) for key in rows.cells[KEY]]
+        return Rows(rows.lines, rows.cells | times, np.array(order, float))
+
+    for rows in by_time(map(ranked, filter(None, batches))):
+        starts = np.flatnonzero(np.diff(times_of(rows), prepend=-1)).tolist()
+        rows.times = np.array(rows.cells.pop(_SECONDS), float) if _SECONDS in rows.cells else None
+        yield from (rows[start:stop] for start, stop in pairwise([*starts, len(rows)]))
 
 
 def times_of(rows: Rows) -> Floats:
