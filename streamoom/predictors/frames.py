@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
 import numpy as np
+from numpy.typing import NDArray
 
 from streamoom._core.symbols import CHUNK, Chunk, Symbol, brief, chunks
 from streamoom._native.jit import Floats, Integers
@@ -193,14 +194,20 @@ def _answer(
     place[order] = np.arange(len(order))
     columns: dict[str, Any] = {"bits": results.bits[place]}
     if results.guesses is not None:
-        guesses = results.guesses[place]
-        kinds = set(map(type, guesses)) - {type(None)}
-        if len(kinds) > 1 and not frame.implementation.is_pandas():  # whose columns can mix them
-            guesses = [guess if guess is None else str(guess) for guess in guesses]  # type: ignore[assignment]
-        columns |= {"guess": list(guesses), "guess_proba": results.details[place, PROBA]}
+        guesses = _guess_column(results.guesses[place], frame.implementation.is_pandas())
+        columns |= {"guess": guesses, "guess_proba": results.details[place, PROBA]}
         if schema and schema.time is not None:
             columns["median_wait"] = results.details[place, WAIT]
     answer = nw.from_dict(columns, backend=frame.implementation).to_native()
     if (index := nw.maybe_get_index(frame)) is not None:
         answer.index = index
     return answer
+
+
+def _guess_column(guesses: NDArray[np.object_], for_pandas: bool) -> Any:
+    """Symbols in a form from which the table makes a column without changing them, if it can."""
+    kinds = set(map(type, guesses))
+    if for_pandas:  # which turns whole numbers into floats, if a list of them has a None
+        return guesses if len(kinds) > 1 else guesses.tolist()
+    is_mixed = len(kinds - {type(None)}) > 1
+    return [str(guess) if is_mixed and guess is not None else guess for guess in guesses]

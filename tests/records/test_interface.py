@@ -1,6 +1,7 @@
 """Tables, bad input, the memory bound and saving, for a predictor with fields."""
 
 import pickle
+import signal
 import warnings
 from datetime import UTC, datetime
 from functools import partial
@@ -15,6 +16,7 @@ from river import evaluate, metrics
 import streamoom as so
 from examples.late_cases import help_desk
 from streamoom import testing
+from streamoom.predictors import bulk
 from tests.streams import KINDS
 
 make = partial(
@@ -89,6 +91,30 @@ def test_a_tables_guesses_are_those_made_just_before_each_row(max_memory_mb, tmp
     assert contents(bulked, tmp_path) == contents(looped, tmp_path)
 
 
+def test_guesses_keep_their_values():
+    ids = {"y": [2**60 + 1] * 3}
+    assert so.Predictor().learn_frame(pd.DataFrame(ids), "y", True)["guess"][2] == 2**60 + 1
+    mixed = so.Predictor(["none", 1]).learn_frame(pl.DataFrame({"y": [1, 1]}), "y", True)
+    assert mixed["guess"].to_list() == ["none", "1"]
+
+
+def test_ctrl_c_in_a_table_leaves_a_model_that_can_resume(monkeypatch):
+    log, model, closes = table(1_200).sort_values("when", kind="stable"), make(), bulk._closes
+
+    def interrupt_midway(*arguments):
+        signal.raise_signal(signal.SIGINT)
+        return closes(*arguments)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(bulk, "_closes", interrupt_midway)
+        with pytest.raises(KeyboardInterrupt):
+            model.learn_frame(log, "activity")
+    done = model.n_learnt
+    assert 0 < done < len(log)
+    resumed = model.learn_frame(log[done:], "activity")
+    assert resumed.equals(make().learn_frame(log, "activity")[done:])
+
+
 def test_scoring_a_table_is_observing_each_key_afresh_and_changes_nothing(tmp_path):
     model, test = make(), table(20, seed=1)
     model.learn_frame(table(200)[:-40], "activity")
@@ -107,6 +133,33 @@ def test_the_properties_of_records_hold():
     testing.check_no_leak(make, events)
     testing.check_waits(make, events)
     testing.check_predictor(partial(so.Predictor, end="c", features=["f"], attributes=["a"]), "abc")
+
+
+class Peeks(so.Predictor):
+    def predict_proba_one(self, x):
+        return {x.get("desk"): 1.0}
+
+
+class ForgetsToSort(so.Predictor):
+    def learn_frame(self, frame, symbol):
+        return super().learn_frame(frame.assign(when=frame["when"].min()), symbol)
+
+
+class LosesLongWaits(so.Predictor):
+    def wait_dist_one(self, x):
+        wait = super().wait_dist_one(x)
+        wait._cdf *= 0.99
+        return wait
+
+
+def test_each_check_catches_its_flaw():
+    log = table(10)
+    with pytest.raises(AssertionError, match="own attributes change its prediction"):
+        testing.check_no_leak(partial(Peeks, **make.keywords), events_of(log))
+    with pytest.raises(AssertionError, match="a frame differs from the loop"):
+        testing.check_frame_equals_loop(partial(ForgetsToSort, **make.keywords), log, "activity")
+    with pytest.raises(AssertionError, match="does not rise from 0 to 1"):
+        testing.check_waits(partial(LosesLongWaits, **make.keywords), events_of(log))
 
 
 def test_questions_change_nothing(tmp_path):
@@ -237,6 +290,16 @@ def test_it_keeps_to_its_bound_and_a_saved_copy_goes_on_exactly(max_memory_mb, t
             assert twin.learn_frame(piece, "activity", guesses=True).equals(result)
             assert (twin.field_bits, twin.forgotten) == (model.field_bits, model.forgotten)
     assert ("fields" in model.forgotten) == (max_memory_mb < 256)
+
+
+def test_a_journal_that_no_longer_fits_is_dropped_and_the_model_goes_on(monkeypatch):
+    log, model = table(100).sort_values("when"), make()
+    model.learn_frame(log[:200], "activity")
+    monkeypatch.setattr("streamoom.predictors.records.part._FOR_JOURNAL", 2e-5)
+    model = pickle.loads(pickle.dumps(model))
+    assert model.forgotten["fields"] > 50
+    model.learn_frame(log[200:300], "activity")
+    assert pickle.loads(pickle.dumps(model)).n_learnt == 300
 
 
 def test_a_very_long_case_takes_few_entries_of_the_journal():

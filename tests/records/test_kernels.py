@@ -130,7 +130,7 @@ def test_without_effects_a_span_follows_its_smoothed_histogram(spans):
     step.PREDICT_SPAN.call(model, new_rows(), situation, cdf)
     pooled = counts.sum(0) + 0.5 / durations.N_BINS
     masses = counts[0] + 2 * pooled / pooled.sum()
-    zero = (zeros[0] + 0.3) / (zeros[0] + counts[0].sum() + 0.6)
+    zero = (zeros[0] + (zeros.sum() + 0.2) / (len(spans) + 1)) / (zeros[0] + counts[0].sum() + 1)
     assert cdf == pytest.approx(zero + (1 - zero) * np.r_[0, masses.cumsum()] / masses.sum(), 1e-4)
 
 

@@ -2,6 +2,7 @@
 
 import random
 from functools import cached_property
+from numbers import Real
 
 from streamoom._core.parameters import number
 from streamoom._native.jit import Floats
@@ -50,8 +51,8 @@ class Duration:
 
     def cdf(self, seconds: float) -> float:
         """The probability of at most that many seconds."""
-        if seconds != seconds:
-            raise ValueError("seconds must be a number, not nan")
+        if not isinstance(seconds, float | Real) or seconds != seconds:
+            raise ValueError(f"seconds must be a number, not {seconds!r}")
         if seconds < self.elapsed:
             return 0.0
         if self._passed == 1:

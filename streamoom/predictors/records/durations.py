@@ -52,7 +52,7 @@ _KNOTS = np.r_[0.0, _LEVELS[1:], 1.0]
 _LEAST_ODDS = 2.0**-20
 
 # Priors, in counts.
-_ZERO_PRIOR, _FLAT_PRIOR, _POOLED_PRIOR, _HOUR_PRIOR = 0.3, 0.5, 2.0, 2.0
+_ZERO_PRIOR, _FLAT_PRIOR, _POOLED_PRIOR, _HOUR_PRIOR = 0.2, 0.5, 2.0, 2.0
 _QUIETEST_HOUR = 0.02  # of the mean
 _MOST_COUNTS = 2**14  # then all are halved, so old evidence fades
 
@@ -133,8 +133,9 @@ def _masses(durations: Durations, chosen: int, start: int) -> Lanes:
 @inline
 def _predict_levels(durations: Durations, table: Table, situation: Floats32) -> Lanes:
     """The probability of a span of 0, and then those of a positive one below each quantile."""
-    own, levels = durations.histograms[wide(situation[SET])], load(_LEVELS, 0)
-    zero_odds = (own.n_zero + _ZERO_PRIOR) / (own.n_positive + _ZERO_PRIOR)
+    own, pooled = durations.histograms[wide(situation[SET])], durations.histograms[-1]
+    zero = (pooled.n_zero + _ZERO_PRIOR) / (pooled.n_zero + pooled.n_positive + 1)
+    zero_odds, levels = (own.n_zero + zero) / (own.n_positive + 1 - zero), load(_LEVELS, 0)
     odds = fma(one_hot(0), zero_odds, (1 - one_hot(0)) * levels / (1 - levels))
     contexts.select(durations.effects, situation)
     odds *= contexts.factor(contexts.total_effect(durations.effects, table, 0, 0))

@@ -215,6 +215,8 @@ class RecordPart(Part):
             spans.arrivals[:] = counts
             durations.measure_week(spans.arrivals, spans.week)
         kept = journal.restored(model.journal, state["journal"])
+        links = shared.histories.heads["entry"]
+        links[links > kept.head[0].n_entries] = 0  # the journal no longer fitted
         self._replace(rows=table.restored(model.rows, state["table"]), journal=kept)
         for held in (
             kept.situations[: kept.head[0].n_entries],

@@ -79,7 +79,7 @@ class Schema:
 
     def read_features(self, x: Mapping[Any, Any]) -> None:
         for place, name, labels in self._features:
-            value = x.get(name)
+            value = None if x is None else x.get(name)
             try:
                 self._out[place] = labels.get(value) or encoded(value)
             except TypeError:
@@ -87,6 +87,7 @@ class Schema:
 
     def read_event(self, x: Mapping[Any, Any], needs_time: bool = True) -> None:
         """Read all the fields. `accept` must follow, once the event has been taken."""
+        x = {} if x is None else x
         out, get, new_labels = self._out, x.get, []
         for place, name, labels in self._fields:
             if (value := get(name)) is None:
