@@ -26,16 +26,17 @@ class SurpriseDetector(Estimator, base.AnomalyDetector):
     from 1 towards 0.
 
     A score's `reason` is None unless it is an alarm. For symbols it is then "new", "unlikely",
-    "run" (of mildly unlikely ones), "storm" (of one symbol) or "repeat" (of an earlier fault). For
-    numbers it is "unlikely", "high", "low", "run", "level" or "repeat".
+    "run" (of mildly unlikely ones), "storm" (of one symbol) or "repeat" (of an earlier fault).
+    With a timed model it can also be "burst" or "silence", and `overdue` lists the keys that are
+    still silent. For numbers it is "unlikely", "high", "low", "run", "level" or "repeat".
 
     Parameters
     ----------
     model
         A symbol predictor or an `SNLSForecaster`. The detector trains it.
     on
-        The field of `x` that holds the event. `x` also holds the key, if there is one. A number
-        that is None or NaN is a missing reading.
+        The field of `x` that holds the event. `x` also holds the key, and any time, features
+        and attributes of the model. A number that is None or NaN is a missing reading.
     false_alarm_rate
         None makes alarms rare. A number, up to 0.25, instead flags that share of a stationary
         stream's events: those with the highest scores. Alarms then begin `0.5 / false_alarm_rate`
@@ -47,7 +48,8 @@ class SurpriseDetector(Estimator, base.AnomalyDetector):
         With a forecaster, the field of `x` that tells series apart. Each gets its own copy of the
         model, which itself stays as it is. A symbol predictor has its own `key`.
     max_memory_mb
-        The bound on those copies. There the series that has been idle for longest is dropped.
+        The bound on those copies, or on the past silences of a timed model's keys. There the key
+        that has been idle for longest is dropped.
 
     Examples
     --------
@@ -90,7 +92,11 @@ class SurpriseDetector(Estimator, base.AnomalyDetector):
         if isinstance(model, SymbolPredictor):
             if key not in (None, model.key):
                 raise ValueError(f"give key={key!r} to the predictor, as in Predictor(key={key!r})")
-            self._monitor = SymbolMonitor(model, rate, warm_up)
+            if model._schema and on in (model._schema.time, *model._schema.features):
+                raise ValueError(
+                    f"on={on!r} is also the model's time or a feature: name the event's field"
+                )
+            self._monitor = SymbolMonitor(model, rate, warm_up, bound)
         # The forecaster is named only when needed, because it takes long to import.
         elif isinstance(model, streamoom.SNLSForecaster):
             self._monitor = NumberMonitor(model, rate, warm_up, key, bound)
@@ -147,6 +153,18 @@ class SurpriseDetector(Estimator, base.AnomalyDetector):
         with self._lock:
             return self._monitor.expected(x)
 
+    def overdue(self, now: Any) -> list[Any]:
+        """The keys that have been silent for surprisingly long by `now`, the longest first.
+
+        It needs a `Predictor` with a `time`, and `now` is such a time. A model with no key gives
+        `[None]` or `[]`. Nothing changes, so a key is listed until its next event or its end.
+        """
+        with self._lock:
+            keys = self._monitor.overdue(now) if isinstance(self._monitor, SymbolMonitor) else None
+        if keys is None:
+            raise ValueError("overdue needs the events' times: use a Predictor with time=...")
+        return keys
+
     def is_warm(self, x: Features) -> bool:
         """Whether the warm-up is over for the key in `x`, so that its events can be alarms."""
         with self._lock:
@@ -173,7 +191,7 @@ class SurpriseDetector(Estimator, base.AnomalyDetector):
 
     @property
     def nbytes(self) -> int:
-        """The memory of the model and its copies, and under 1 MB more."""
+        """The memory of the model, its copies and any past silences, and under 1 MB more."""
         with self._lock:
             return self._monitor.nbytes
 

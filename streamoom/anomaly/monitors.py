@@ -9,12 +9,14 @@ from streamoom._core.interrupts import deferred_interrupts
 from streamoom._core.lru import Recent
 from streamoom._core.symbols import Symbol, check_key, is_missing, key_of
 from streamoom._storage.state import State, checked_int, require
-from streamoom.anomaly.novelty import is_new, n_symbols
+from streamoom.anomaly.novelty import checked_time, is_new, n_symbols
 from streamoom.anomaly.number_rule import NumberRule
 from streamoom.anomaly.rate import RateRule
-from streamoom.anomaly.scores import LEARN, SCORE, USUAL, WARM_UP, Surprise, scored
+from streamoom.anomaly.scores import LEARN, NEW, SCORE, USUAL, WARM_UP, Surprise, scored
 from streamoom.anomaly.symbol_rule import SymbolRule
+from streamoom.anomaly.wait_rule import WaitRule
 from streamoom.predictors.base import SymbolPredictor
+from streamoom.predictors.models import Predictor
 
 # A model is warm once it has learnt this many events for each symbol, within these limits.
 _WARM_UP_PER_SYMBOL, _LONGEST_WARM_UP = 10, 2_000
@@ -30,8 +32,13 @@ def _cold_score(n_learnt: int) -> Surprise:
 
 
 class SymbolMonitor:
-    def __init__(self, model: SymbolPredictor, rate: float | None, warm_up: int | None) -> None:
+    def __init__(
+        self, model: SymbolPredictor, rate: float | None, warm_up: int | None, max_bytes: int
+    ) -> None:
         self._model, self._key_field = model, model.key
+        self._reads_fields, self._waits = model._schema is not None, None
+        if isinstance(model, Predictor) and model.time is not None:
+            self._waits = WaitRule(model, max_bytes)
         model._warns_of_fields = False  # x holds the event
         self._rule = SymbolRule() if rate is None else RateRule(rate, _LEAST_SYMBOL_BITS)
         self._is_automatic, self._is_warm = warm_up is None, False
@@ -50,11 +57,18 @@ class SymbolMonitor:
         bits, n_learnt = model.codelength_one(x, symbol), model.n_learnt
         key = None if self._key_field is None else x[self._key_field]
         is_warm, new = self._is_warm or self.is_warm(x), is_new(model, symbol)
+        job, timing = (LEARN if is_warm else WARM_UP) if learn else SCORE, USUAL
+        if self._reads_fields:
+            time = checked_time(model, x, learn)  # before any rule has learnt from a bad event
+            if self._waits:
+                with model._lock:
+                    timing, wait_bits = self._waits.judge(key, time, job)
         if isinstance(rule, RateRule):
             verdict = rule.judge(key, bits, new, learn) if is_warm else USUAL
         else:
-            job = (LEARN if is_warm else WARM_UP) if learn else SCORE
-            verdict = rule.judge(key, symbol, bits, new, n_learnt, n_symbols(model), job)
+            verdict = rule.judge(key, symbol, bits, new, n_learnt, n_symbols(model), job, timing)
+            if timing >= NEW and verdict == timing:
+                bits += wait_bits
         if not is_warm:
             score = _cold_score(n_learnt)
         else:
@@ -68,6 +82,14 @@ class SymbolMonitor:
 
     def expected(self, x: Features) -> Any:
         return self._model.predict_one(x)
+
+    def overdue(self, now: Any) -> list[Symbol] | None:
+        """None if the model has no time."""
+        if not self._waits:
+            return None
+        with self._model._lock:
+            keys = self._waits.overdue(now)
+        return keys if self.is_warm({}) else []
 
     @property
     def threshold(self) -> float:
@@ -85,15 +107,18 @@ class SymbolMonitor:
 
     @property
     def nbytes(self) -> int:
-        return self._model.nbytes + self._rule.nbytes
+        return self._model.nbytes + self._rule.nbytes + (self._waits.nbytes if self._waits else 0)
 
     def export(self) -> State:
-        return {"rule": self._rule.export(), "is_warm": self._is_warm}
+        timed = {"waits": self._waits.export()} if self._waits else {}
+        return {"rule": self._rule.export(), "is_warm": self._is_warm, **timed}
 
     def restore(self, state: State) -> None:
         require(type(state["is_warm"]) is bool, "the warm-up")
         self._is_warm = state["is_warm"]
         self._rule.restore(state["rule"])
+        if self._waits:
+            self._waits.restore(state["waits"])
 
 
 class _Series(NamedTuple):

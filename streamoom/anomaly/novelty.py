@@ -1,5 +1,6 @@
-"""Which symbols a predictor has met."""
+"""What a detector asks of a predictor beyond its public methods."""
 
+from streamoom._core.estimator import Features
 from streamoom._core.symbols import Symbol
 from streamoom.predictors.base import SymbolPredictor
 
@@ -10,3 +11,11 @@ def is_new(model: SymbolPredictor, symbol: Symbol) -> bool:
 
 def n_symbols(model: SymbolPredictor) -> int:
     return len(model._engine.alphabet.listed)
+
+
+def checked_time(model: SymbolPredictor, x: Features, is_needed: bool) -> float:
+    """Check all the fields that the model reads, and give the time in seconds, or NaN."""
+    assert model._schema
+    with model._lock:
+        model._schema.read_event(x, is_needed)
+        return float(model._engine.shared.inputs.view(float)[-1])

@@ -6,7 +6,7 @@ from typing import Any
 # What a rule is asked to do. While the model warms up, a rule learns and raises nothing.
 SCORE, LEARN, WARM_UP = range(3)
 # What a rule says of an event. From NEW on, it is an alarm.
-USUAL, ECHO, NEW, UNLIKELY, REPEAT, RUN, STORM, HIGH, LOW, LEVEL = range(10)
+USUAL, ECHO, NEW, UNLIKELY, REPEAT, RUN, STORM, HIGH, LOW, LEVEL, BURST, SILENCE = range(12)
 REASONS = {
     NEW: "new",
     UNLIKELY: "unlikely",
@@ -16,6 +16,8 @@ REASONS = {
     HIGH: "high",
     LOW: "low",
     LEVEL: "level",
+    BURST: "burst",
+    SILENCE: "silence",
 }
 
 

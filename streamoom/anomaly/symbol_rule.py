@@ -1,20 +1,16 @@
-"""The default rule for symbols: one alarm for each incident. docs/alarms.md describes it.
-
-Runs and storms are found by Page's CUSUM test: a sum of log likelihood ratios that restarts at 0.
-If the stream is as usual, it reaches `h` bits at most once in 2 ** h events, on average.
-"""
+"""The default rule for symbols: one alarm for each incident. docs/alarms.md describes it."""
 
 import math
-import zlib
 from typing import NamedTuple
 
 import numpy as np
 
-from streamoom._core.symbols import Symbol, footprint, spelling
+from streamoom._core.symbols import Symbol, footprint
 from streamoom._native import arrays
 from streamoom._native.jit import Entry, Record, Records, inline, kernel, record
 from streamoom._storage.fields import UNLIMITED, exported, fill, saved
 from streamoom._storage.state import State
+from streamoom.anomaly.cusum import MOST_ALARMS, PEAKS, SUM, accumulate, row_hash, working_row
 from streamoom.anomaly.outliers import ENOUGH_SCORES, TAIL_SHARE, add_capped, outlier_threshold
 from streamoom.anomaly.quantiles import add_score, keep_latest_block, new_windows, restore_windows
 from streamoom.anomaly.scores import ECHO, NEW, REPEAT, RUN, SCORE, STORM, UNLIKELY, USUAL, WARM_UP
@@ -30,7 +26,6 @@ _SETTLED = 1_500  # scores, before which the tail is only the highest of them
 # An incident ends after this many calm events of its key, for each outlier in it, up to a limit.
 _CALM_EVENTS, _MOST_CALM_EVENTS = 16, 400
 _LASTING = 16  # outliers, after which an incident is a change that the threshold must follow
-_MOST_ALARMS = 3  # for one kind of fault. After that it is taken to be usual.
 
 # A new symbol is an alarm if it costs this much, and few others came of late.
 _LEAST_NEW_BITS, _FEW_NEW, _NEW_WINDOW = 5.0, 3, 20_000
@@ -39,22 +34,19 @@ _LEAST_NEW_BITS, _FEW_NEW, _NEW_WINDOW = 5.0, 3, 20_000
 _RUN_BITS, _RUN_CAP, _RUN_LEAK, _RUN_MEMORY = 18.0, 12.0, 0.1, 2_000
 # A storm is tested against a symbol's usual share, with half of all events given to it.
 _STORM_BITS, _STORM_CAP, _STORM_MEMORY = 30.0, 2.0, 5_000
-_HEADROOM = 1.5  # either sum must also exceed its usual peak by this factor
-_FALL_BITS = 12.0  # a sum that has raised an alarm restarts when it is this far below its peak
+_STORM_LEAK = 0.02  # ends the storm of a symbol that has come to be the only one
 
 _TAIL, _COMMON = range(2)  # the windows for one score in a thousand, and in a hundred
 _KEY_ROWS, _SYMBOL_ROWS, _FAULT_ROWS = 2048, 1024, 256
 _STALE = 10_000  # events, after which a key in an incident may lose its row to another
 _HASHES, _HASHED_BYTES = 1024, 400  # how many hashes are kept at hand, and of how large a value
 
-_SUM = {"total": saved(np.float64), "peak": saved(np.float64), "is_reported": saved(np.bool_)}
-_PEAKS = {"usual_peak": saved(np.float64), "n_alarms": saved(np.int16)}
 _HEAD = record(
     clock=saved(np.int64),
     new_at=saved(np.int64, shape=(_FEW_NEW,)),  # when the last new symbols came, the latest first
     tilt=saved(np.float64, 1),  # the mean of 2 ** (bits / 2)
     n_storms=saved(np.float64),  # a leaking count
-    **_PEAKS,
+    **PEAKS,
 )
 _KEY = record(
     hash=saved(np.uint32),
@@ -63,10 +55,10 @@ _KEY = record(
     was_new=saved(np.bool_),
     calm_needed=saved(np.int16),  # to end its incident
     n_outliers=saved(np.int32),  # in that incident
-    **_SUM,
+    **SUM,
 )
 _SYMBOL = record(
-    hash=saved(np.uint32), seen=saved(np.int64), weight=saved(np.float64), **_SUM, **_PEAKS
+    hash=saved(np.uint32), seen=saved(np.int64), weight=saved(np.float64), **SUM, **PEAKS
 )
 _FAULT = record(hash=saved(np.int64, *UNLIMITED), bits=saved(np.float32), n_alarms=saved(np.int16))
 
@@ -94,8 +86,7 @@ class SymbolRule:
         self._hashes: dict[Symbol, int] = {}
 
     def _hash(self, value: Symbol) -> int:
-        """The same in every process, unlike Python's own."""
-        found = zlib.crc32(spelling(value).encode("utf-8", "replace"))
+        found = row_hash(value)
         if len(self._hashes) == _HASHES:
             self._hashes.clear()
         if footprint(value) <= _HASHED_BYTES:
@@ -111,12 +102,16 @@ class SymbolRule:
         n_learnt: int,
         n_symbols: int,
         job: int,
+        timing: int = USUAL,
     ) -> int:
-        """The verdict on an event. Unless the job is `SCORE`, the rule also learns it."""
+        """The verdict on an event. Unless the job is `SCORE`, the rule also learns it.
+
+        `timing` is the verdict on its wait, which joins the same incidents.
+        """
         key_hash = self._hashes.get(key) or self._hash(key)
         symbol_hash = self._hashes.get(symbol) or self._hash(symbol)
         verdict: int = _JUDGE.call(
-            self._tables, key_hash, symbol_hash, bits, is_new, n_learnt, n_symbols, job
+            self._tables, key_hash, symbol_hash, bits, is_new, n_learnt, n_symbols, job, timing
         )
         return verdict
 
@@ -142,17 +137,10 @@ class SymbolRule:
 
 
 @inline
-def _row(rows: Records, place: int, is_copy: bool) -> Record:
-    if is_copy:
-        rows[len(rows) - 1] = rows[place]
-    return rows[len(rows) - 1 if is_copy else place]
-
-
-@inline
 def _key_row(keys: Records, key_hash: int, clock: int, is_copy: bool) -> Record:
     held = keys[key_hash % _KEY_ROWS]
     is_taken = held.hash != key_hash and held.calm_needed > 0 and clock - held.seen < _STALE
-    row = _row(keys, key_hash % _KEY_ROWS, is_copy or is_taken)
+    row = working_row(keys, key_hash % _KEY_ROWS, is_copy or is_taken)
     if row.hash != key_hash:
         row.hash, row.previous, row.was_new, row.calm_needed = key_hash, 0, False, 0
         row.total, row.peak, row.is_reported = 0.0, 0.0, False
@@ -164,8 +152,9 @@ def _key_row(keys: Records, key_hash: int, clock: int, is_copy: bool) -> Record:
 def _symbol_row(symbols: Records, symbol_hash: int, clock: int, is_copy: bool) -> Record:
     """Of two symbols with one place, the rarer gets a blank row each time, and so no storm."""
     held = symbols[symbol_hash % _SYMBOL_ROWS]
-    is_taken = held.hash != symbol_hash and held.total > clock - held.seen - _STORM_BITS
-    row = _row(symbols, symbol_hash % _SYMBOL_ROWS, is_copy or is_taken)
+    is_in_use = held.weight > 0 and held.total > clock - held.seen - _STORM_BITS
+    is_taken = is_in_use and held.hash != symbol_hash
+    row = working_row(symbols, symbol_hash % _SYMBOL_ROWS, is_copy or is_taken)
     if row.hash != symbol_hash:
         row.hash, row.seen, row.weight, row.usual_peak, row.n_alarms = symbol_hash, clock, 0, 0, 0
         row.total, row.peak, row.is_reported = 0.0, 0.0, False
@@ -173,32 +162,16 @@ def _symbol_row(symbols: Records, symbol_hash: int, clock: int, is_copy: bool) -
 
 
 @inline
-def _accumulate(row: Record, peaks: Record, increment: float, least: float, is_warm: bool) -> bool:
-    """One step of a CUSUM test. Returns whether the sum stands above its threshold."""
-    threshold = max(least, _HEADROOM * peaks.usual_peak)
-    row.total = max(row.total + increment, 0.0)
-    row.peak = max(row.peak, row.total)
-    is_fault = is_warm and row.peak > threshold
-    if row.total == 0 or (is_fault and row.total < row.peak - _FALL_BITS):
-        peaks.n_alarms += is_fault
-        if not is_fault or peaks.n_alarms >= _MOST_ALARMS:
-            peaks.usual_peak = max(peaks.usual_peak, row.peak)
-            peaks.n_alarms *= not is_fault
-        row.total, row.peak, row.is_reported = 0.0, 0.0, False
-    return bool(row.total > threshold)
-
-
-@inline
 def _is_storm(row: Record, clock: int, is_warm: bool) -> bool:
     gap = max(clock - row.seen, 1)
-    _accumulate(row, row, 1.0 - gap, _STORM_BITS, is_warm)  # each other event costs one bit
+    accumulate(row, row, 1.0 - gap, _STORM_BITS, is_warm)  # each other event costs one bit
     row.weight *= math.exp(-gap / _STORM_MEMORY)
     # The share is overstated while few events have been seen.
     events = _STORM_MEMORY * -math.expm1(-clock / _STORM_MEMORY)
     share = min((row.weight + 1) / events, 1.0)
     row.seen, row.weight = clock, row.weight + 1
-    gain = min(math.log2((1 + share) / (2 * share)), _STORM_CAP)
-    return _accumulate(row, row, gain, _STORM_BITS, is_warm)
+    gain = min(math.log2((1 + share) / (2 * share)) - _STORM_LEAK, _STORM_CAP)
+    return accumulate(row, row, gain, _STORM_BITS, is_warm)
 
 
 @inline
@@ -208,7 +181,7 @@ def _is_run(head: Record, key: Record, bits: float, is_warm: bool) -> bool:
         increment = exponent - math.log2(head.tilt) - _RUN_LEAK
     if key.calm_needed == 0 or 2**exponent > head.tilt:  # a storm is cheap, and must not lower it
         head.tilt = max(head.tilt + (2**exponent - head.tilt) / min(head.clock, _RUN_MEMORY), 1.0)
-    return _accumulate(key, head, increment, _RUN_BITS, is_warm)
+    return accumulate(key, head, increment, _RUN_BITS, is_warm)
 
 
 @inline
@@ -225,13 +198,13 @@ def _count_recent_new(head: Record, n_learnt: int) -> int:
 def _recurs(tables: Tables, fault_hash: int, bits: float, is_calm: bool, job: int) -> bool:
     """Whether this is a known fault again, which the model finds less surprising than at first."""
     fault = tables.faults[fault_hash % _FAULT_ROWS]
-    if fault.hash != fault_hash or not 0 < fault.n_alarms < _MOST_ALARMS:
+    if fault.hash != fault_hash or not 0 < fault.n_alarms < MOST_ALARMS:
         return False
     is_fault = is_calm and bits > max(
         fault.bits / 4, _NOTABLE_BITS, tables.windows[_COMMON].quantile + 1
     )
     if job != SCORE:
-        fault.n_alarms = fault.n_alarms + 1 if is_fault else _MOST_ALARMS
+        fault.n_alarms = fault.n_alarms + 1 if is_fault else MOST_ALARMS
     return bool(is_fault)
 
 
@@ -256,9 +229,10 @@ def _judge(
     n_learnt: int,
     n_symbols: int,
     job: int,
+    timing: int,
 ) -> int:
     is_copy, is_warm, window = job == SCORE, job != WARM_UP, tables.windows[_TAIL]
-    head = _row(tables.head, 0, is_copy)
+    head = working_row(tables.head, 0, is_copy)
     head.clock += 1
     key = _key_row(tables.keys, key_hash, head.clock, is_copy)
     symbol = _symbol_row(tables.symbols, symbol_hash, head.clock, is_copy)
@@ -280,14 +254,16 @@ def _judge(
         if is_new and (is_rare_new or is_outlier) and (is_calm or not key.was_new):
             verdict = NEW
         elif not is_calm:
-            verdict = ECHO if is_outlier or is_run or is_storm else USUAL
+            verdict = ECHO if is_outlier or is_run or is_storm or timing != USUAL else USUAL
+        elif timing >= NEW:
+            verdict = timing
         elif is_outlier or recurs:
             verdict = UNLIKELY if is_outlier else REPEAT
         elif is_run and not key.is_reported:
             verdict = RUN
         elif is_storm and not symbol.is_reported:
             verdict = STORM
-        elif is_run or is_storm:
+        elif is_run or is_storm or timing == ECHO:
             verdict = ECHO
     if is_copy:
         return verdict
@@ -297,11 +273,11 @@ def _judge(
         fault = tables.faults[fault_hash % _FAULT_ROWS]
         if fault.hash != fault_hash:
             fault.hash, fault.bits = fault_hash, bits
-            fault.n_alarms = 1 if is_outlier else _MOST_ALARMS - 1
+            fault.n_alarms = 1 if is_outlier else MOST_ALARMS - 1
     # Where storms of any symbol keep coming, each is taken as usual at once.
     head.n_storms = max(head.n_storms + (verdict == STORM) - 1 / _STORM_MEMORY, 0.0)
-    if verdict == STORM and head.n_storms > _MOST_ALARMS - 1:
-        symbol.n_alarms = _MOST_ALARMS - 1
+    if verdict == STORM and head.n_storms > MOST_ALARMS - 1:
+        symbol.n_alarms = MOST_ALARMS - 1
     key.n_outliers = min(key.n_outliers * (not is_calm) + is_outlier, _MOST_CALM_EVENTS)
     key.calm_needed = max(key.calm_needed - 1, 0)
     if verdict != USUAL:

@@ -121,3 +121,13 @@ def test_usual_short_sessions_are_quiet():
         middle = [] if rng.random() < 0.1 else ["auth", *["get"] * rng.randint(1, 6)]
         events += [{"case": case, "event": event} for event in ["hi", *middle, "bye"]]
     assert len(watch(events, key="case", end="bye")) <= 1
+
+
+def test_a_stream_of_one_symbol_is_no_storm():
+    assert reasons(so.SurpriseDetector(so.MarkovPredictor()), ["beat"] * 500) == {}
+
+
+def test_the_storm_of_a_symbol_that_stays_the_only_one_ends():
+    detector = so.SurpriseDetector(so.MarkovPredictor(1))
+    found = reasons(detector, [*"abcd" * 500, *"a" * 22_000, "c"])
+    assert list(found) == [2_001, 24_000]
