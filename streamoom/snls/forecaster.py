@@ -127,7 +127,7 @@ class SNLSForecaster(LeastSquaresModel, Forecaster):
         max_features: int = 64,
     ) -> None:
         self.max_order = max_order
-        self.season = season
+        self.season = [] if isinstance(season, tuple) and not season else season  # () breaks clone
         self.max_features = max_features
         max_order = whole_number("max_order", max_order, 0, HIGHEST_ORDER)
         season = _checked_season(season)

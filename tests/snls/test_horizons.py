@@ -149,8 +149,9 @@ def test_two_cycles_are_enough(season):
 
 def test_a_list_of_seasons_is_taken_as_it_is():
     y = WEEKS + autoregression(len(WEEKS), 0, [0])
-    found = [trained(y, season=season).seasons for season in (1, [], [24], (168, 24), 24)]
+    found = [trained(y, season=season).seasons for season in (1, (), [24], (168, 24), 24)]
     assert found == [(), (), (24,), (24, 168), (24, 168)]
+    assert trained([], season=()).clone().seasons == ()
 
 
 @pytest.mark.parametrize("kind", ["flat", "around zero", "walk", "growth", "spiky", "rare sales"])
