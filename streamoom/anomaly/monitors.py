@@ -51,7 +51,9 @@ class SymbolMonitor:
         wanted = _WARM_UP_PER_SYMBOL * n_symbols(self._model) if self._is_automatic else 0
         return n_learnt >= min(wanted, _LONGEST_WARM_UP)
 
-    def step(self, x: Features, symbol: Any, learn: bool) -> Surprise:
+    def step(
+        self, x: Features, symbol: Any, learn: bool, judged: tuple[int, float] | None = None
+    ) -> Surprise:
         """The event's score, given before it is learnt."""
         model, rule = self._model, self._rule
         bits, n_learnt = model.codelength_one(x, symbol), model.n_learnt
@@ -62,7 +64,7 @@ class SymbolMonitor:
             time = checked_time(model, x, learn)  # before any rule has learnt from a bad event
             if self._waits:
                 with model._lock:
-                    timing, wait_bits = self._waits.judge(key, time, job)
+                    timing, wait_bits = self._waits.judge(key, time, job, judged)
         if isinstance(rule, RateRule):
             verdict = rule.judge(key, bits, new, learn) if is_warm else USUAL
         else:

@@ -19,3 +19,9 @@ def checked_time(model: SymbolPredictor, x: Features, is_needed: bool) -> float:
     with model._lock:
         model._schema.read_event(x, is_needed)
         return float(model._engine.shared.inputs.view(float)[-1])
+
+
+def n_events(model: SymbolPredictor, key: Symbol) -> int:
+    """The length of a key's history. A model with no key has only one."""
+    slot = model._engine.slot_of(None if model.key is None else key)
+    return int(model._engine.shared.histories.heads["length"][slot])

@@ -220,7 +220,7 @@ def _threshold(windows: Records, n_learnt: int, n_symbols: int) -> float:
 
 
 @kernel
-def _judge(
+def judge_symbol(
     tables: Tables,
     key_hash: int,
     symbol_hash: int,
@@ -296,4 +296,4 @@ def _judge(
     return verdict
 
 
-_JUDGE = Entry(_judge)
+_JUDGE = Entry(judge_symbol)

@@ -88,10 +88,13 @@ class WaitRule:
             np.zeros(N_BINS + 1),
         )
 
-    def judge(self, key: Symbol, time: float, job: int) -> tuple[int, float]:
+    def judge(
+        self, key: Symbol, time: float, job: int, judged: tuple[int, float] | None = None
+    ) -> tuple[int, float]:
         """The verdict on the wait for an event that the model has yet to learn, and its bits.
 
         Unless the job is `SCORE`, the rule also learns it. The time is NaN if it is not known.
+        `judged` is what the kernel gave, if `stretches` has called it for this event already.
         """
         slot = UNKEYED if key is None else self._engine.keys.entries.get(key)
         histories, verdict, bits = self._engine.shared.histories, USUAL, 0.0
@@ -101,7 +104,7 @@ class WaitRule:
         if is_open and time >= (start := float(heads["time"][slot])):
             model, situation = self._part.arrays, histories.states[slot, -self._part.state_width :]
             wait = row_hash(key), start, time - start
-            verdict, bits = _JUDGE.call(
+            verdict, bits = judged or _JUDGE.call(
                 self._tables, model.waits, model.rows, situation, *wait, job
             )
             if verdict == SILENCE:
@@ -205,7 +208,7 @@ def _key_row(keys: Records, key_hash: int, clock: int, is_copy: bool) -> Record:
 
 
 @kernel
-def _judge(
+def judge_wait(
     tables: Tables,
     waits: Durations,
     rows: Table,
@@ -276,4 +279,4 @@ def _fill_bits(
             bits[place] = _long_bits(tail_wait, waits.week, starts[place], now - starts[place])
 
 
-_JUDGE = Entry(_judge)
+_JUDGE = Entry(judge_wait)

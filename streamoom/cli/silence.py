@@ -2,10 +2,15 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterator
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from itertools import filterfalse
+from typing import Any
 
 from streamoom._native.jit import Floats
+from streamoom.anomaly.novelty import n_events
+from streamoom.cli.raw_lines import NO_KEY
 from streamoom.cli.reading.source import Source
 from streamoom.cli.store import Rhythm
 
@@ -75,55 +80,95 @@ class Clock:
                 thread.join(1)  # it may be held up for ever by a reader that has stopped
 
 
-class Gaps:
-    """Finds the silences that are far longer than any of a key's gaps before.
+class Silence(ABC):
+    """Reports each silence once. One that began before this run is not reported."""
 
-    Each is reported once, and one that began before this run is not.
-    """
+    def __init__(self) -> None:
+        self.reported: set[str] = set()  # until the key's next event
+        self.until_check = _EVENTS_BETWEEN_CHECKS
+
+    def note(self, keys: Sequence[str], now: float) -> Silences:
+        """Note events that have been learnt, and give the silences that have come to light."""
+        if self.reported:
+            self.reported.difference_update(keys)
+        self.until_check -= len(keys)
+        return self.check(now) if self.until_check <= 0 else []
+
+    def check(self, now: float) -> Silences:
+        """The keys that are overdue, and have not been reported yet."""
+        found = self._overdue(now)
+        self.reported.update(key for key, _ in found)
+        self.until_check = max(_EVENTS_BETWEEN_CHECKS, self._n_keys())
+        return found
+
+    @abstractmethod
+    def _overdue(self, now: float) -> Silences: ...
+
+    @abstractmethod
+    def _n_keys(self) -> int: ...
+
+
+class Overdue(Silence):
+    """The silences that a detector with a timed model finds."""
+
+    def __init__(self, detector: Any) -> None:
+        super().__init__()
+        self._detector, self._model = detector, detector.model
+
+    def _overdue(self, now: float) -> Silences:
+        model, found = self._model, []
+        keys = [key or NO_KEY for key in self._detector.overdue(now)]
+        if len(self.reported) > model.n_open_keys:  # the model has dropped some
+            self.reported.intersection_update(keys)
+        for key in filterfalse(self.reported.__contains__, keys):
+            # Without --end, a key that has had few events was likely a session, which is over.
+            if model.end is not None or n_events(model, key) > _LEAST_GAPS:
+                x = {} if model.key is None else {model.key: key}
+                found.append((key, model.wait_dist_one(x, now).elapsed))
+        return found
+
+    def _n_keys(self) -> int:
+        return int(self._model.n_open_keys)
+
+
+class Gaps(Silence):
+    """For a model that knows no times: silences far longer than any of a key's gaps before."""
 
     def __init__(self, rhythms: dict[str, Rhythm]) -> None:
+        super().__init__()
         self._rhythms = rhythms
-        self._reported: set[str] = set()
-        self._until_check, self._has_begun = 0, False
 
-    def note(self, key: str, now: float) -> Silences:
-        """Note an event. Gives the silences that have come to light, its own included."""
-        found: Silences = []
-        self._until_check -= 1
-        if self._until_check < 0:
-            found = self.silent(now) * self._has_begun
-            self._until_check = max(_EVENTS_BETWEEN_CHECKS, len(self._rhythms))
-            self._has_begun = True
+    def note(self, keys: Sequence[str], now: float) -> Silences:
+        """It takes one event at a time."""
+        (key,), ended = keys, []
         if (rhythm := self._rhythms.get(key)) is None:
             self._make_room()
-            self._rhythms[key] = Rhythm(now)
-            return found
+            rhythm = self._rhythms[key] = Rhythm(now)
         if (gap := now - rhythm.last) > rhythm.longest:
             is_silence = _is_overdue(rhythm, now)
-            if is_silence and key not in self._reported:
-                found.append((key, gap))
+            if is_silence and key not in self.reported:
+                ended.append((key, gap))
             # A silence raises the record only a little, so that the next one is caught too.
             rhythm.longest = _GROWTH * rhythm.longest if is_silence else gap
         rhythm.last, rhythm.n_gaps = now, rhythm.n_gaps + (gap > 0)
-        self._reported.discard(key)
-        return found
+        return ended + super().note(keys, now)
 
-    def silent(self, now: float) -> Silences:
-        """The keys that are overdue, and have not been reported yet."""
-        found = [
+    def _overdue(self, now: float) -> Silences:
+        return [
             (key, now - rhythm.last)
             for key, rhythm in self._rhythms.items()
-            if _is_overdue(rhythm, now) and key not in self._reported
+            if _is_overdue(rhythm, now) and key not in self.reported
         ]
-        self._reported.update(key for key, _ in found)
-        return found
+
+    def _n_keys(self) -> int:
+        return len(self._rhythms)
 
     def _make_room(self) -> None:
         if len(self._rhythms) >= _MOST_KEYS:
             by_age = sorted(self._rhythms, key=lambda key: self._rhythms[key].last)
             for idlest in by_age[: _MOST_KEYS // 4]:
                 del self._rhythms[idlest]
-                self._reported.discard(idlest)
+                self.reported.discard(idlest)
 
 
 def _is_overdue(rhythm: Rhythm, now: float) -> bool:

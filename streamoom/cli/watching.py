@@ -3,21 +3,22 @@
 import json
 import math
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import datetime
-from itertools import repeat
 from typing import Any
 
 import numpy as np
 
 import streamoom as so
+from streamoom.anomaly import stretches
+from streamoom.anomaly.scores import Surprise
 from streamoom.cli.events import Events, Interpreter
 from streamoom.cli.options import Settings
 from streamoom.cli.raw_lines import NO_KEY
 from streamoom.cli.reading.names import unused
 from streamoom.cli.reading.source import Source
 from streamoom.cli.sessions import Sessions
-from streamoom.cli.silence import Clock, Gaps, Silences
+from streamoom.cli.silence import Clock, Gaps, Overdue, Silence, Silences
 from streamoom.cli.stopping import Stop
 from streamoom.cli.store import Store
 from streamoom.cli.summary import BinnedBits
@@ -26,6 +27,9 @@ from streamoom.predictors.columns import field_names
 
 _DIGITS = 4
 _MOST_ALARMS_DRAWN = 10_000
+_LEAST_BULK = 500  # events in a batch, so that a trickle never waits for that loop to be compiled
+# After a stretch that was too short to pay, so many events go one at a time.
+_LEAST_STRETCH, _RESPITE, _LONGEST_STRETCH = 4, 64, 256
 
 Answer = dict[str, Any]
 
@@ -85,62 +89,92 @@ class Watch:
             if not self.clock.runs:
                 source.fail(None, "--idle needs times, and the first rows of this file have none")
             self._sessions = Sessions(store, source, settings.idle)
-        is_heeded = self.clock.runs and detector.false_alarm_rate is None
-        self._silence = Gaps(store.note.gaps) if is_heeded else None
         # Under --idle keys are meant to fall silent, and only the whole stream is not.
         self._heeds_keys = settings.is_keyed and settings.idle is None
+        self._silence: Silence | None = None
+        if self.clock.runs and detector.false_alarm_rate is None:
+            is_timed = self._time_field is not None and settings.idle is None
+            self._silence = Overdue(detector) if is_timed else Gaps(store.note.gaps)
+        self._is_terse = alarms_only and settings.plot is None
+        self._skips_calm = self._is_terse and not self._sessions and stretches.suits(detector)
 
     def take(self, events: Events) -> None:
-        """Answer a batch. After a signal, the rest of a file is left for the next run."""
-        store, stop, detect = self._store, self._source.stop, self._detector.detect_one
-        silence, sessions, heeds_keys = self._silence, self._sessions, self._heeds_keys
-        is_file, is_drawn = self._settings.is_file, self._settings.plot is not None
-        is_terse, n_used = self._alarms_only and not is_drawn, 0
-        for place, (x, key, now, line, end) in enumerate(self._each(events)):
+        """Answer a batch."""
+        store, stop, is_file = self._store, self._source.stop, self._settings.is_file
+        steps, ends = self._steps(events), events.ends.tolist()
+        place, n_used = -1, 0
+        while place < len(ends) - 1:
             # After a signal a file can be read again, but what a pipe has sent would be lost.
             if stop.status and is_file:
                 return
             with store.lock:
-                if not (self._line and self._is_warm):
-                    self._tell_of_warm_up(x, line)
-                self._line, self.clock.latest = line, now
-                answers = self._verdicts(sessions.close_idle(now)) if sessions else []
-                if silence and (silent := silence.note(key if heeds_keys else NO_KEY, now)):
-                    answers += self._silences(silent)
-                if is_terse:
-                    score = detect(x)
-                    if score.reason:
-                        answers.append(self._answer(events, place, x, score, None))
-                else:
-                    bits = self._bits_if_cold(x)
-                    answers.append(self._answer(events, place, x, detect(x), bits))
-                    if is_drawn:
-                        self._draw(answers[-1])
-                if sessions:
-                    text = events.rows.values[place]
-                    answers += self._verdicts(
-                        sessions.add(key, x[self._detector.on], now, line, text)
-                    )
-                store.learnt(events.batch, end - n_used)
-                n_used = end
+                place, answers = next(steps)
+                store.learnt(events.batch, ends[place] - n_used)
+                n_used = ends[place]
             for answer in answers:
                 if answer["alarm"] or not self._alarms_only:
                     stop.wait_for(write, json.dumps(answer, default=repr))
         with store.lock:
             store.learnt(events.batch, len(events.batch) - n_used)
 
-    def _each(self, events: Events) -> Iterator[tuple[dict[Any, Any], Any, float, int, int]]:
-        """Each event's `x`, key, time and line, and the rows that it uses up."""
-        detector, times = self._detector, self.clock.times(events.times, len(events.values))
-        columns = {detector.on: events.values}
+    def _steps(self, events: Events) -> Iterator[tuple[int, list[Answer]]]:
+        """Learn an event or a calm stretch at a time. Gives its last place, and what to say."""
+        detector, silence, sessions = self._detector, self._silence, self._sessions
+        values, lines = events.values, events.rows.lines.tolist()
+        times = self.clock.times(events.times, len(values))
+        heeded = events.keys if events.keys and self._heeds_keys else [NO_KEY] * len(values)
+        columns = list(self._columns(events, times).items())
+        begin, singly_until = 0, 0 if self._skips_calm and len(values) >= _LEAST_BULK else math.inf
+        while begin < len(values):
+            place, cold_bits, score = begin, None, None
+            if silence and not self._line:
+                silence.check(times[0])
+            if silence and begin >= singly_until and self._line and self._is_warm:
+                assert events.times is not None
+                part = slice(begin, begin + min(silence.until_check, _LONGEST_STRETCH))
+                keys = events.keys and events.keys[part]
+                count, score = stretches.detect(detector, values[part], keys, events.times[part])
+                place, singly_until = begin + count, (begin + _RESPITE) * (count < _LEAST_STRETCH)
+            x, now = {name: column[place] for name, column in columns}, times[place]
+            if not (self._line and self._is_warm):
+                self._tell_of_warm_up(x, lines[place])
+            self._line, self.clock.latest = lines[place], now
+            answers = self._verdicts(sessions.close_idle(now)) if sessions else []
+            if score is None:
+                cold_bits = None if self._is_terse else self._bits_if_cold(x)
+                score = detector.detect_one(x)
+            if (
+                score.reason == "silence"
+                and silence
+                and self._is_told(silence, heeded[begin : place + 1])
+            ):
+                score = Surprise(score)
+            if score.reason or not self._is_terse:
+                answers.append(self._answer(events, place, x, score, cold_bits))
+                if self._settings.plot:
+                    self._draw(answers[-1])
+            if silence and (silent := silence.note(heeded[begin : place + 1], now)):
+                answers += self._silences(silent)
+            if sessions:
+                key, text = events.keys[place] if events.keys else None, events.rows.values[place]
+                answers += self._verdicts(sessions.add(key, values[place], now, self._line, text))
+            yield place, answers
+            begin = place + 1
+
+    def _is_told(self, silence: Silence, keys: Sequence[str]) -> bool:
+        """Whether the silence that the last of these events ends has had its alarm."""
+        if isinstance(silence, Gaps):
+            return not self._settings.is_keyed  # which then follows the same stream
+        return keys[-1] in silence.reported and keys[-1] not in keys[:-1]
+
+    def _columns(self, events: Events, times: list[float]) -> dict[Any, Sequence[Any]]:
+        """The fields of `x`."""
+        columns = {self._detector.on: events.values} | events.fields(self._model)
         if events.keys is not None:
             columns[self._key_field] = events.keys
         if self._time_field is not None:
             columns[self._time_field] = times
-        columns |= events.fields(self._model)
-        xs = map(dict, map(zip, repeat(list(columns)), zip(*columns.values(), strict=True)))
-        lines, ends = events.rows.lines.tolist(), events.ends.tolist()
-        return zip(xs, events.keys or repeat(None), times, lines, ends, strict=False)
+        return columns
 
     @property
     def _key_field(self) -> Any:
@@ -224,7 +258,7 @@ class Watch:
             answers = self._verdicts(self._sessions.close_idle(now)) if self._sessions else []
             if answers:
                 self._store.changed()
-            answers += self._silences(self._silence.silent(now), now) if self._silence else []
+            answers += self._silences(self._silence.check(now), now) if self._silence else []
         for answer in answers:
             if answer["alarm"] or not self._alarms_only:
                 write(json.dumps(answer, default=repr))
@@ -234,7 +268,7 @@ class Watch:
         if self._source.stop.status or not self._line:
             return
         for answer in (
-            self._silences(self._silence.silent(self.clock.latest)) if self._silence else []
+            self._silences(self._silence.check(self.clock.latest)) if self._silence else []
         ):
             write(json.dumps(answer, default=repr))
         if self._sessions and (n_open := self._sessions.n_open) and self._settings.state is None:

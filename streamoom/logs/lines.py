@@ -83,11 +83,18 @@ def seconds(texts: Iterable[str]) -> list[float]:
                 with suppress(ValueError):
                     stamp = datetime.fromisoformat(f"{start}:00:00{offset or ''}")
                     hour = hours[key] = _in_seconds(stamp)
-        if hour == hour and rest[1] < "6" and rest[4] < "6" and rest.isascii():
-            times.append(hour + 60 * int(rest[1:3]) + float(rest[4:13].replace(",", ".")))
-        else:
-            times.append(_in_seconds(timestamp(line)))
+        time = hour + _seconds_in_hour(rest[:6])
+        if len(rest) > 6:
+            time += float(f".{rest[7:13]}")
+        times.append(time if time == time else _in_seconds(timestamp(line)))
     return times
+
+
+@lru_cache(maxsize=4096)
+def _seconds_in_hour(text: str) -> float:
+    """Of a text such as ":15:07"."""
+    minute, second = int(text[1:3]), int(text[4:])
+    return 60.0 * minute + second if minute < 60 and second < 60 else math.nan
 
 
 def _in_seconds(stamp: datetime | None) -> float:

@@ -265,3 +265,24 @@ def test_without_stamps_a_pipe_has_the_times_of_arrival(start):
 )
 def test_options_that_cannot_work_are_refused(shell, command, message):
     assert message in shell.error(command, "a\n")
+
+
+def test_alarms_only_gives_the_alarms_of_the_whole_output(shell):
+    beats = [(10 * t, host) for t in range(900) for host in ("ab" if 300 <= t < 500 else "abc")]
+    lines = [f"{host}: {'pings' if second % 20 else 'pongs'} {host}" for second, host in beats]
+    lines[2_000] = "a: FATAL error"
+    log, command = (
+        text(stamped(lines, [second for second, _ in beats])),
+        r"watch --key-pattern (\w):\s",
+    )
+    alarms = [each for each in shell.lines(command, log) if each["alarm"]]
+    assert [(each["key"], each["reason"]) for each in alarms[:2]] == [
+        ("c", "silence"),
+        ("a", "new"),
+    ]
+    assert shell.lines(f"{command} --alarms-only", log) == alarms
+
+
+def test_sessions_that_are_over_are_not_silent(shell):
+    command = r"watch --key-pattern order.(\d+) --alarms-only"
+    assert shell.lines(command, text(session_log(300, None))) == []
