@@ -273,14 +273,14 @@ class Engine:
         if symbol in self.ends:
             mode |= CLOSE
         try:
-            slot = self._use(key)
+            slot, opened = self._use(key)
             if is_new := code == UNKNOWN and mode & LEARN == LEARN:
                 (code,) = self.admit((symbol,))
             bits = self.step(slot, code, mode)
             if mode & CLOSE and key is not None:
                 self.keys.close(key)
             # Only now: forgetting, or a dropped key's last symbols, may change a probability.
-            if is_new or (key is not None and self.keys.overflows):
+            if is_new or (opened and self.keys.overflows):
                 self.keep_to_budget()
         except BaseException:
             self.mend()
@@ -320,13 +320,14 @@ class Engine:
             self.pinned = self.pin(shared._replace(histories=larger))
         return keys.open(key)
 
-    def _use(self, key: Symbol) -> int:
+    def _use(self, key: Symbol) -> tuple[int, bool]:
+        """A key's slot, and whether it had to be opened."""
         if key is None:
-            return UNKEYED
+            return UNKEYED, False
         if key in self.keys.entries:
             self.keys.entries.move_to_end(key)
-            return self.keys.entries[key]
-        return self.open(key)
+            return self.keys.entries[key], False
+        return self.open(key), True
 
     def admit(self, symbols: Collection[Symbol]) -> list[int]:
         """Give codes to new symbols. Kernels enrol them as they come, in this order."""
