@@ -33,6 +33,7 @@ MAX_LENGTH = 2**30  # positions are int32
 # Marks that keep the sequences in one text apart. Symbols' codes are never negative.
 START = -1  # a sequence begins here
 GAP = -2  # a sequence goes on here, and what came before it is elsewhere
+MISSING = -3  # a symbol came here, and it is not known which
 
 _PROGRESS = record(
     length=np.int64,  # of the text

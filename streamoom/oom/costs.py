@@ -22,6 +22,10 @@ def counting_words(sample: Sample, n_words: int) -> int:
     return 2 * CALL_COST + _COUNTING * len(sample.text) + _CELL * n_words**2
 
 
+def counting_controls(sample: Sample, n_cells: int) -> int:
+    return 2 * CALL_COST + _COUNTING * len(sample.text) + _CELL * n_cells
+
+
 def power_step(n_words: int, n_vectors: int) -> int:
     return CALL_COST + n_words * n_vectors * (n_words + 4 * n_vectors) // 8
 

@@ -62,7 +62,7 @@ class Engine:
         self.parts, self.votes = parts, mixer.new_votes(len(parts))
         for part in parts:
             part.start(self.budget.usual_for_parts)
-        self.text = Text(any(part.needs_text for part in parts))
+        self.text = Text(any(p.needs_text for p in parts), any(p.packs_features for p in parts))
         self.holders = [each for each in (self.text, *parts) if each.memory_share]
         self.reserved_bytes = sum(part.reserved_bytes for part in parts)
         if n_inputs:
@@ -89,7 +89,7 @@ class Engine:
         self.votes["state"] = np.cumsum([0, *widths[:-1]])
         n_lags = max(PIECE if self.text.memory_share else 1, *(part.n_lags for part in self.parts))
         fields = [field for part in self.parts for field in part.history_fields.items()]
-        return new_histories(n_lags, fields, sum(widths))
+        return new_histories(n_lags, fields, sum(widths), self.text.keeps_features)
 
     @property
     def shared(self) -> Shared:
@@ -122,7 +122,7 @@ class Engine:
     def install(self, shared: Shared) -> None:
         """Put the parts' present arrays to use, enlarged so that the next step cannot overflow."""
         self.text.grow(shared)
-        shared = shared._replace(tree=self.text.tree)
+        shared = shared._replace(tree=self.text.tree, text_features=self.text.features)
         many_codes = shared.stream[0].n_codes > FEW_CODES
         if many_codes and not len(shared.ranking) and any(p.needs_ranking for p in self.parts):
             shared = shared._replace(ranking=totals.ranked(shared.ranking, shared.symbols))

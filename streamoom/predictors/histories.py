@@ -20,7 +20,7 @@ from streamoom._native.jit import (
     wide,
 )
 from streamoom._storage.fields import UNLIMITED, saved
-from streamoom.context.ukkonen import GAP, START, Tree
+from streamoom.context.ukkonen import GAP, MISSING, START, Tree
 
 # Slots. The first is never written, and stands for every key that is not open.
 FRESH, SCRATCH, UNKEYED, FIRST_KEYED = range(4)
@@ -32,6 +32,7 @@ SKIPPED = UNKNOWN - 1  # in a history: a symbol came, but it is not known which
 PIECE = 64
 _IDLE_GAPS = 20  # a shorter piece enters after this many usual gaps between a key's events
 _GAP_RATE = 1e-3
+_LONGEST_SKIP = 32  # further skipped symbols in a row are a gap, or an outage would fill the text
 
 _HEAD_FIELDS = {
     "length": saved(np.int64),  # 0 makes every other field irrelevant
@@ -39,7 +40,7 @@ _HEAD_FIELDS = {
     "written_to": saved(np.int64, -1),  # how much text had ever been written after its last piece
     "used": saved(np.int64),  # the clock when it last learnt a symbol
     "epoch": np.int64,  # in which the parts last refreshed it
-    "pending": saved(np.int32, 0, PIECE - 1),  # symbols learnt and not yet in the text
+    "pending": saved(np.int32, 0, PIECE - 1),  # symbols learnt or skipped, and not yet in the text
 }
 SHARED_FIELDS = list(_HEAD_FIELDS)
 
@@ -48,16 +49,19 @@ class Histories(NamedTuple):
     heads: Records
     recent: Codes  # (slots, a power of two): rings of the last symbols, padded with START
     states: Floats32  # (slots, width): the parts' own numbers
+    features: Codes  # like `recent`, for each event's packed features; no columns if none are kept
 
 
 def new_histories(
-    n_lags: int, parts_fields: Sequence[tuple[str, Any]], state_width: int
+    n_lags: int, parts_fields: Sequence[tuple[str, Any]], state_width: int, keeps_features: bool
 ) -> Histories:
     """The slots that need no key."""
+    width = 1 << (max(n_lags, 1) - 1).bit_length()
     return Histories(
         np.zeros(FIRST_KEYED, _head_type(*parts_fields)),
-        np.zeros((FIRST_KEYED, 1 << (max(n_lags, 1) - 1).bit_length()), np.int32),
+        np.zeros((FIRST_KEYED, width), np.int32),
         np.zeros((FIRST_KEYED, state_width), np.float32),
+        np.zeros((FIRST_KEYED, width * keeps_features), np.int32),
     )
 
 
@@ -111,6 +115,34 @@ def back(histories: Histories, slot: int, lag: int) -> int:
 
 
 @inline
+def features_back(histories: Histories, slot: int, lag: int) -> int:
+    """The packed features that came with that symbol, or 0 if none are kept."""
+    width = histories.features.shape[1]
+    if width == 0:
+        return wide(0)
+    return wide(histories.features[slot, (histories.heads[slot].length - lag) & (width - 1)])
+
+
+@inline
+def set_features(histories: Histories, slot: int, features: int) -> None:
+    """Keep the packed features of the symbol that is pushed next."""
+    if (width := histories.features.shape[1]) > 0:
+        histories.features[slot, histories.heads[slot].length & (width - 1)] = features
+
+
+@inline
+def retains_skip(histories: Histories, slot: int) -> bool:
+    """Whether a symbol skipped now joins the text, as it does soon after one that was learnt."""
+    head = histories.heads[slot]
+    if head.pending == 0 and head.written_to < 0:
+        return False
+    lag = 1
+    while lag <= _LONGEST_SKIP and back(histories, slot, lag) == SKIPPED:
+        lag += 1
+    return lag <= _LONGEST_SKIP
+
+
+@inline
 def push(histories: Histories, slot: int, code: int) -> None:
     head = histories.heads[slot]
     histories.recent[slot, head.length & (histories.recent.shape[1] - 1)] = code
@@ -134,11 +166,18 @@ def copy(histories: Histories, source: int, target: int) -> None:
         histories.recent[target, place] = histories.recent[source, place]
     for k in range(histories.states.shape[1]):
         histories.states[target, k] = histories.states[source, k]
+    for place in range(histories.features.shape[1]):
+        histories.features[target, place] = histories.features[source, place]
 
 
 @subroutine
-def write_pending(histories: Histories, slot: int, tree: Tree, stream: Record) -> None:
-    """Append the pending symbols to the text, after a mark unless they continue its end."""
+def write_pending(
+    histories: Histories, slot: int, tree: Tree, features: Codes, stream: Record
+) -> None:
+    """Append the pending symbols to the text, after a mark unless they continue its end.
+
+    `features` lies beside the text, unless it is empty.
+    """
     head, progress = histories.heads[slot], tree.progress[0]
     if head.pending == 0:
         return
@@ -148,7 +187,11 @@ def write_pending(histories: Histories, slot: int, tree: Tree, stream: Record) -
         progress.length += 1
     for lag in range(head.pending, 0, -1):
         code = back(histories, slot, lag)
-        tree.text[progress.length] = GAP if code == UNKNOWN else code
+        tree.text[progress.length] = (
+            GAP if code == UNKNOWN else MISSING if code == SKIPPED else code
+        )
+        if len(features) > 0:
+            features[progress.length] = features_back(histories, slot, lag)
         progress.length += 1
     stream.written += progress.length - before
     head.pending, head.written_to = 0, stream.written

@@ -7,6 +7,7 @@ from streamoom._core.estimator import Features
 from streamoom._core.interrupts import deferred_interrupts
 from streamoom._core.symbols import Symbol, brief, end_symbols
 from streamoom.oom.model import OOM
+from streamoom.oom.online.inputs import MAX_FEATURES
 from streamoom.predictors import merging
 from streamoom.predictors.base import SymbolPredictor
 from streamoom.predictors.parts.context_mixing.part import ContextPart
@@ -101,7 +102,7 @@ class Predictor(SymbolPredictor):
             MarkovPart(1, "snml2"),
             contexts,
             SessionPart(),
-            OOMPart("auto", None, rivalled=True),
+            OOMPart("auto", None, rivalled=True, schema=self._schema),
             *([self._records] if self._records else []),
         )
 
@@ -249,6 +250,9 @@ class OOMPredictor(SymbolPredictor):
         "suffix_tree" or "poor_man" for efficiency sharpening, "clg" for the constrained log
         gradient, or "auto" to let them compete.
     {shared parameters}
+    features
+        Up to 8 fields of `x` that are known before the symbol, such as a command. Of those that
+        have from 2 to 8 values, the one that says most about the symbols is the model's input.
 
     Examples
     --------
@@ -271,13 +275,20 @@ class OOMPredictor(SymbolPredictor):
         key: Symbol = None,
         end: Any = None,
         max_memory_mb: float = 256,
+        *,
+        features: Any = None,
     ) -> None:
-        self.dim, self.method = dim, method
-        self._part = OOMPart(method, dim, rivalled=False)
+        self.dim, self.method, self.features = dim, method, features
+        if features is not None:
+            self._schema = Schema(key, features, None, None)
+            if (count := len(self._schema.features)) > MAX_FEATURES:
+                raise ValueError(f"an OOMPredictor takes {MAX_FEATURES} features, and not {count}")
+        self._part = OOMPart(method, dim, rivalled=False, schema=self._schema)
         super().__init__(alphabet, key, end, max_memory_mb)
 
     def _own_parameters(self) -> dict[str, Any]:
-        return {"dim": self.dim, "method": self.method}
+        features = {"features": list(self._schema.features)} if self._schema else {}
+        return {"dim": self.dim, "method": self.method, **features}
 
     def _parts(self) -> Sequence[Part]:
         return UniformPart(), FrequenciesPart(), self._part
@@ -286,4 +297,10 @@ class OOMPredictor(SymbolPredictor):
     def oom(self) -> OOM | None:
         """The current model, or None before the first estimate."""
         with self._lock:
-            return self._part.reestimator.oom(self._engine.alphabet.symbols)
+            return self._part.oom(self._engine.alphabet.symbols)
+
+    @property
+    def input_feature(self) -> Symbol:
+        """The feature whose values are the inputs of `oom`, or None while it has no inputs."""
+        with self._lock:
+            return self._part.input_feature

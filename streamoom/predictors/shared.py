@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamoom._native.jit import Integers, Records, record
+from streamoom._native.jit import Codes, Integers, Records, record
 from streamoom._storage.fields import saved
 from streamoom.context.ranking import NODE
 from streamoom.context.ukkonen import Tree
@@ -36,6 +36,7 @@ class Shared(NamedTuple):
     ranking: Records  # of the codes by tally, with the anchor last; empty unless it is needed
     histories: Histories
     tree: Tree  # with the retained text
+    text_features: Codes  # packed, for each position of that text; empty if none are kept
     schedule: Records  # (1,)
     event: Records  # (1,)
     inputs: Integers  # what else is known about the event in question, as integers or hashes
@@ -46,4 +47,5 @@ def new_shared(histories: Histories, tree: Tree, n_inputs: int) -> Shared:
     schedule["epoch"] = 1  # histories are loaded with 0
     inputs = np.zeros(n_inputs, np.int64)
     symbols, ranking = np.zeros(0, SYMBOL), np.zeros(0, NODE)
-    return Shared(stream, symbols, ranking, histories, tree, schedule, event, inputs)
+    features = np.zeros(0, np.int32)
+    return Shared(stream, symbols, ranking, histories, tree, features, schedule, event, inputs)

@@ -17,7 +17,7 @@ LEARN = 4 + SCORE + OBSERVE
 CLOSE = 8  # then end the sequence
 FLUSH = 16  # only move the history's pending symbols to the text
 SKIP = 32 + OBSERVE  # the symbol is not known
-_LEARNING = LEARN - SCORE - OBSERVE
+_LEARNING, _SKIPPING = LEARN - SCORE - OBSERVE, SKIP - OBSERVE
 
 # What a step returns in place of bits.
 UPKEEP_DUE = -1.0
@@ -66,10 +66,13 @@ def _score(model: Model, code: int, mode: int) -> float:
 def _retain(shared: Shared, slot: int, mode: int) -> None:
     """Let the history's last symbol join the text, now or with the rest of its piece."""
     head, tree, schedule = shared.histories.heads[slot], shared.tree, shared.schedule[0]
-    histories.note_use(head, shared.stream[0])
+    if mode & _LEARNING:
+        histories.note_use(head, shared.stream[0])
     head.pending += 1
     if slot == UNKEYED or head.pending == PIECE or mode & CLOSE:
-        histories.write_pending(shared.histories, slot, tree, shared.stream[0])
+        histories.write_pending(
+            shared.histories, slot, tree, shared.text_features, shared.stream[0]
+        )
     ukkonen.grow(tree, wide(TREE_STEPS))
     if ukkonen.room(tree) < TREE_STEPS:
         schedule.waiting = 1
@@ -97,9 +100,10 @@ def step(address: Address, slot: int, code: int, mode: int) -> float:
     if is_stale(shared, slot):
         slot = refresh(address, slot, writes)
     head = shared.histories.heads[slot]
-    if writes and not learning:
+    retains = learning or (mode & _SKIPPING != 0 and histories.retains_skip(shared.histories, slot))
+    if writes and not retains:
         # Symbols that are only observed leave a gap in the text.
-        histories.write_pending(shared.histories, slot, shared.tree, stream)
+        histories.write_pending(shared.histories, slot, shared.tree, shared.text_features, stream)
         head.written_to = -1
     is_new = not totals.is_known(stream, shared.symbols, code)
     asked = wide(UNKNOWN) if is_new else code
@@ -112,7 +116,7 @@ def step(address: Address, slot: int, code: int, mode: int) -> float:
         histories.push(shared.histories, slot, code)
     if mode & SCORE:
         call_parts(model, ALL, "fetch", ())
-    if learning and schedule.max_text > 0:
+    if retains and schedule.max_text > 0:
         _retain(shared, slot, mode)
     event.bits = _score(model, asked, mode) if mode & SCORE else 0.0
     if not writes:

@@ -26,13 +26,13 @@ class _Losses(NamedTuple):
 def export(engine: Engine) -> State:
     shared, symbols = engine.shared, engine.alphabet.symbols
     slots = [UNKEYED, *engine.keys.entries.values()]
-    heads, recent, states = taken(shared.histories, slots)
+    heads, recent, states, features = taken(shared.histories, slots)
     return {
         "symbols": list(symbols),
         "totals": exported(shared.symbols[: len(symbols)]),
         "stream": exported(shared.stream),
         "keys": list(engine.keys.entries),
-        "histories": {**exported(heads[SHARED_FIELDS]), "recent": recent},
+        "histories": {**exported(heads[SHARED_FIELDS]), "recent": recent, "features": features},
         "text": engine.text.export(),
         "schedule": exported(shared.schedule),
         "losses": exported(_Losses(engine.keys.n_dropped, engine.alphabet.n_forgotten)),
@@ -58,13 +58,16 @@ def restore(engine: Engine, state: State) -> None:
     engine.text.restore(state["text"], len(engine.alphabet.symbols))
     shared = engine.shared._replace(tree=engine.text.tree)
     fill(shared.schedule, state["schedule"])
-    heads, recent, states = taken(shared.histories, slots)
+    heads, recent, states, features = taken(shared.histories, slots)
     fill(heads[SHARED_FIELDS], state["histories"])
     recent = checked_array(state["histories"]["recent"], "a history", np.int32, recent.shape, START)
+    features = checked_array(
+        state["histories"]["features"], "a history", np.int32, features.shape, *UNLIMITED
+    )
     require(engine.text.memory_share or not heads["pending"].any(), "a history")
     for index, part in enumerate(engine.parts):
         _restore_beside(engine, index, part, state["parts"].get(part.name), heads, states)
-    for array, rows in zip(shared.histories, (heads, recent, states), strict=True):
+    for array, rows in zip(shared.histories, (heads, recent, states, features), strict=True):
         array[slots] = rows
     for part in engine.parts:
         if part.name in state["parts"]:

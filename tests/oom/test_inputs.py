@@ -141,12 +141,12 @@ def test_clg_with_inputs_and_gaps_is_expectation_maximisation(seed, tied):
 
 def test_weights_make_a_policy_s_inputs_independent_of_the_past_and_spare_blind_ones():
     outputs, given = closed_loop(SWITCH, 20_000, 0, obedience=0.6)
-    weights = importance_weights(training_data(outputs, given, None, None, None).sample)
+    weights = finish(importance_weights(training_data(outputs, given, None, None, None).sample))
     obeyed = np.equal(outputs[:-1], given[1:])
     assert obeyed.mean() == pytest.approx(0.8, abs=0.02)
     assert np.average(obeyed, weights=weights.future[1:-1]) == pytest.approx(0.5, abs=0.02)
     blind = training_data(*closed_loop(SWITCH, 20_000, 0, obedience=0), None, None, None)
-    assert importance_weights(blind.sample) is None
+    assert finish(importance_weights(blind.sample)) is None
 
 
 @every_method

@@ -12,7 +12,7 @@ import streamoom as so
 from streamoom._storage.state import reporting_damage
 from streamoom.context import ukkonen
 from streamoom.oom.online import job
-from streamoom.oom.online.classes import classified, reclassified
+from streamoom.oom.online.classes import Classes, Window, reclassified
 from streamoom.oom.online.reestimator import METHODS, Reestimator
 from tests.oom.oracles import estimate_of, excess_bits, random_hmm, random_mealy
 from tests.streams import word_stream
@@ -204,13 +204,11 @@ def test_forgotten_codes_are_never_members_again():
 
 @given(st.sets(st.integers(0, 9), min_size=3, max_size=3), st.sets(st.integers(0, 9)))
 def test_other_members_leave_the_process_as_it_is(old, new):
-    model, old, new = random_mealy(0, size=4), np.int32(sorted(old)), np.int32(sorted(new))
+    model, common = random_mealy(0, size=4), Window(np.int32(sorted(old & new)), None)
+    old, new = (Classes(np.int32(sorted(codes)), np.int32([])) for codes in (old, new))
     operators = reclassified(estimate_of(model), old, new).operators
     assert operators.sum(0) == pytest.approx(model.operators.sum(0))
-    common = np.intersect1d(old, new)
-    assert np.array_equal(
-        operators[classified(common, new)], model.operators[classified(common, old)]
-    )
+    assert np.array_equal(operators[new.letters(common)], model.operators[old.letters(common)])
 
 
 @every_method

@@ -31,9 +31,14 @@ def upgraded_predictor(state: State) -> State:
         "totals": {**lasting["census"], "n_owners": np.zeros(len(lasting["symbols"]), np.int32)},
         "stream": lasting["stream"],
         "keys": lasting["keys"],
-        "histories": {**lasting["histories"], "recent": lasting["recent"]},
+        "histories": {
+            **lasting["histories"],
+            "recent": lasting["recent"],
+            "features": lasting["recent"][:, :0],
+        },
         "text": {
             "codes": lasting["text"],
+            "features": lasting["text"][:0],
             "tree_steps": working["tree_steps"],
             "n_forgotten": int(lasting["stream"]["written"][0]) - len(lasting["text"]),
             "peak_length": 0,

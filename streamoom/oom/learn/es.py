@@ -66,7 +66,7 @@ def suffix_tree(
 ) -> Work[Fit]:
     """Suffix-tree ES. The first iteration tries each of the depths, and the rest keep the best."""
     iterates, estimate = _Iterates(sample), usable(first, sample)
-    weights = importance_weights(sample)
+    weights = yield from importance_weights(sample)
     bits, sums = yield from collect(sample, word_tree, estimate, weights)
     iterates.add(estimate, bits)
     for _ in range(iterations):

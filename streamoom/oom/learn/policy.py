@@ -12,11 +12,12 @@ from typing import NamedTuple
 import numpy as np
 
 from streamoom._native.jit import Codes, Floats, Floats32, Integers
+from streamoom.oom import costs
 from streamoom.oom.filter import N_MARKS
-from streamoom.oom.sample import Sample
+from streamoom.oom.sample import Sample, Work
 
 MAX_ORDER = 4  # the letters that a policy is taken to look back on, at most
-_MOST_CELLS = 1 << 22  # in a table of contexts and controls
+_BYTES_A_CELL = 8  # in a table of contexts and controls
 _SMOOTHING = 2.0  # pseudo-counts in a context, shared out as in the next shorter one
 
 
@@ -28,11 +29,11 @@ class Weights(NamedTuple):
     order: int  # how many letters the policy looks back on
 
 
-def importance_weights(sample: Sample) -> Weights | None:
+def importance_weights(sample: Sample) -> Work[Weights | None]:
     """The weights, or None if the controls show no dependence on the past."""
     if sample.n_letters == sample.n_outputs + N_MARKS:
         return None
-    order, ratios = _policy(sample)
+    order, ratios = yield from _policy(sample)
     if order == 0:
         return None
     # Later controls depend on the future word alone, so their ratios would only rescale it.
@@ -49,7 +50,7 @@ def controls_of(letters: Codes, sample: Sample) -> Integers:
     return np.where(mark < 0, letters // sample.n_outputs, of_marks)
 
 
-def _policy(sample: Sample) -> tuple[int, Floats]:
+def _policy(sample: Sample) -> Work[tuple[int, Floats]]:
     """The Markov order of the controls, by penalised codelength, and each one's ratio."""
     text, n, n_controls = sample.text, sample.n_classes, 2 * sample.n_inputs
     controls = controls_of(text, sample)
@@ -60,7 +61,7 @@ def _policy(sample: Sample) -> tuple[int, Floats]:
     order, ratios = 0, np.ones(len(text))
     least = _penalised_nats(np.bincount(controls)[None])
     for lag in range(1, MAX_ORDER + 1):
-        if n_contexts * sample.n_letters * n_controls > _MOST_CELLS:
+        if n_contexts * sample.n_letters * n_controls * _BYTES_A_CELL > sample.scratch:
             break
         contexts = contexts * sample.n_letters + np.pad(text, (lag, 0), constant_values=n)[places]
         numbers = np.cumsum(np.bincount(contexts) > 0) - 1
@@ -70,6 +71,7 @@ def _policy(sample: Sample) -> tuple[int, Floats]:
         proba = (table.take(cells) + _SMOOTHING * proba) / (table.sum(1)[contexts] + _SMOOTHING)
         if (nats := _penalised_nats(table)) < least:
             least, order, ratios[places] = nats, lag, blind / proba
+        yield costs.counting_controls(sample, table.size)
     return order, ratios
 
 

@@ -67,7 +67,7 @@ def count_tables(sample: Sample, length: int) -> Work[Tables]:
         yield costs.WORD_LOOKUP * len(numbers[block])
     past, now, future = index[: -length - 1], index[length:-1], index[length + 1 :]
     numbers = (text[length:-length] * np.int64(size) + past) * size + future
-    if weights := importance_weights(sample):
+    if weights := (yield from importance_weights(sample)):
         pairs = np.bincount(past * size + now, weights.future[length : -length - 1], size * size)
         triples, places = np.unique(numbers, return_inverse=True)
         counts = np.bincount(places, weights.step[length:-length])

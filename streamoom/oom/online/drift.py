@@ -57,9 +57,11 @@ class DriftTest(NamedTuple):
 
 def _pair_bits(block: Sample) -> float:
     """What a first-order model of this block would cost on another like it, by Akaike."""
-    n, size = block.n_classes, block.n_classes + N_MARKS
-    pairs = np.bincount(block.text[:-1] * size + block.text[1:], minlength=size * size)
-    pairs = pairs.reshape(size, size)[:, :n]
+    n, n_outputs, size = block.n_classes, block.n_outputs, block.n_outputs + N_MARKS + 1
+    before, after = block.text[:-1], block.text[1:]
+    last = np.where(before < n, before % n_outputs, n_outputs + np.minimum(before - n, N_MARKS))
+    pairs = np.bincount((last * n + after)[after < n], minlength=size * n)
+    pairs = pairs.reshape(-1, n_outputs)  # a row for each last output and next input
     totals, counts = pairs.sum(1), pairs[pairs > 0]
     totals = totals[totals > 0]
     nats = totals @ np.log(totals) - counts @ np.log(counts) + len(counts) - len(totals)

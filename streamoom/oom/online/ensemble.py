@@ -2,7 +2,8 @@
 
 The ensemble holds a champion and the challengers from the last re-estimation. They are weighted by
 the probabilities that they have given to the symbols since then. All work on classes: each
-frequent code has its own, and `REST` stands for all the others.
+frequent code has its own, and `REST` stands for all the others. `given` is an input's number,
+from `input_of`, and 0 on a stream without inputs.
 """
 
 from collections.abc import Sequence
@@ -14,31 +15,33 @@ from streamoom._native.jit import Codes, Floats, Floats32, Records, inline, reco
 from streamoom._native.simd import WIDTH, exact_total, fma, load, splat, store
 from streamoom.oom.estimate import Estimate
 from streamoom.oom.filter import fresh_state, missing_mark, move, pack, weigh
+from streamoom.oom.online.classes import MAX_CLASSES, NO_CLASSES, REST, Classes
+from streamoom.oom.online.inputs import mask_of
 
-REST = 0
-MAX_CLASSES = 64
 LEAST_WEIGHT = 2.0**-16  # a loser needs 16 bits to draw level, however far it was behind
 _PLACES = 256  # in the hash table from codes to classes; bytes never collide
 
 _HEAD = record(
     version=np.int64,  # changes whenever the states that callers hold become invalid
     n_classes=np.int64,
+    mask=np.int64,  # the input's bits among the packed features
 )
 
 
 class Ensemble(NamedTuple):
     head: Records  # (1,)
     members: Codes  # the code of each class, and after MAX_CLASSES of them the hash table
+    inputs: Codes  # the value of each
     layouts: Records  # one for each model
     values: Floats32
 
 
 def new_ensemble(
-    estimates: Sequence[Estimate], codes: Codes, weights: Sequence[float], version: int
+    estimates: Sequence[Estimate], classes: Classes, weights: Sequence[float], version: int
 ) -> Ensemble:
-    """An ensemble in which class c + 1 is `codes[c]`."""
-    head = np.zeros(1, _HEAD)
-    head[0] = (version, len(codes) + 1)
+    """Lay out those models, with those weights."""
+    head, codes = np.zeros(1, _HEAD), classes.members
+    head[0] = (version, len(codes) + 1, mask_of(classes.values))
     members = np.zeros(MAX_CLASSES + _PLACES, np.int32)
     members[1 : len(codes) + 1] = codes
     for cls, place in enumerate(codes.tolist(), 1):
@@ -47,11 +50,11 @@ def new_ensemble(
         members[MAX_CLASSES + place % _PLACES] = cls
     layouts, values = pack(estimates)
     layouts["weight"] = weights
-    return Ensemble(head, members, layouts, values)
+    return Ensemble(head, members, classes.values.copy(), layouts, values)
 
 
 def empty_ensemble() -> Ensemble:
-    return new_ensemble([], np.empty(0, np.int32), [], 0)
+    return new_ensemble([], NO_CLASSES, [], 0)
 
 
 @inline
@@ -64,37 +67,47 @@ def class_of(ensemble: Ensemble, code: int) -> int:
         place += 1
 
 
+@inline
+def input_of(ensemble: Ensemble, features: int) -> int:
+    given = wide(0)
+    for k in range(1, len(ensemble.inputs)):
+        if (ensemble.inputs[k] ^ features) & ensemble.head[0].mask == 0:
+            given = k
+    return given
+
+
 @subroutine
 def restart(ensemble: Ensemble, state: Floats32) -> None:
     """Set the state to that at a sequence's start."""
     for k in range(len(ensemble.layouts)):
-        fresh_state(ensemble.layouts[k], ensemble.values, state, ensemble.head[0].n_classes)
+        fresh_state(ensemble.layouts[k], ensemble.values, state, ensemble.layouts[k].n_classes)
 
 
 @inline
-def advance(ensemble: Ensemble, state: Floats32, cls: int) -> None:
+def advance(ensemble: Ensemble, state: Floats32, given: int, cls: int) -> None:
     """Filter one symbol, and learn nothing."""
     for k in range(len(ensemble.layouts)):
-        move(ensemble.layouts[k], ensemble.values, state, cls, wide(0))
+        model = ensemble.layouts[k]
+        move(model, ensemble.values, state, given * model.n_outputs + cls, given)
 
 
 @inline
-def skip(ensemble: Ensemble, state: Floats32) -> None:
-    """Filter a symbol that is not known, by the sum of all operators."""
+def skip(ensemble: Ensemble, state: Floats32, given: int) -> None:
+    """Filter a symbol that is not known, by the sum of the operators."""
     for k in range(len(ensemble.layouts)):
         model = ensemble.layouts[k]
-        move(model, ensemble.values, state, missing_mark(model, wide(0)), wide(0))
+        move(model, ensemble.values, state, missing_mark(model, given), given)
 
 
 @inline
-def predict(ensemble: Ensemble, state: Floats32, out: Floats) -> None:
+def predict(ensemble: Ensemble, state: Floats32, given: int, out: Floats) -> None:
     """Write the probability of each class."""
     layouts, values = ensemble.layouts, ensemble.values
     if len(layouts) == 0:
         out[REST] = 1.0
         return
     for k in range(len(layouts)):
-        weigh(layouts[k], values, state, wide(0))
+        weigh(layouts[k], values, state, given)
     mixed, mass = layouts[0].mixed, 0.0
     for at in range(0, layouts[0].span, WIDTH):
         proba = splat(0)
@@ -104,12 +117,12 @@ def predict(ensemble: Ensemble, state: Floats32, out: Floats) -> None:
         store(values, mixed + at, proba)
         mass += exact_total(proba)
     scale = 1 / mass
-    for cls in range(layouts[0].n_classes):
+    for cls in range(layouts[0].n_outputs):
         out[np.uint64(cls)] = values[np.uint64(mixed + cls)] * scale
 
 
 @inline
-def learn(ensemble: Ensemble, state: Floats32, cls: int) -> None:
+def learn(ensemble: Ensemble, state: Floats32, given: int, cls: int) -> None:
     """Right after `predict` on this state: reweigh the models, and filter the symbol."""
     layouts, values = ensemble.layouts, ensemble.values
     if len(layouts) > 1:
@@ -118,4 +131,4 @@ def learn(ensemble: Ensemble, state: Floats32, cls: int) -> None:
             model = layouts[k]
             posterior = model.weight * values[model.proba + cls] / (model.mass * mixed)
             model.weight = max(posterior, LEAST_WEIGHT)
-    advance(ensemble, state, cls)
+    advance(ensemble, state, given, cls)

@@ -19,10 +19,11 @@ from streamoom.oom.learn import clg, es
 from streamoom.oom.learn.mealy import Mealy, grouped, grouping, random_start, split
 from streamoom.oom.learn.tables import Tables, count_tables, spectral_characterizer, word_length
 from streamoom.oom.learn.words import WordTree
+from streamoom.oom.online.classes import Classes
 from streamoom.oom.online.limits import Limits
 from streamoom.oom.online.schedule import MAX_BUDGET, MIN_WINDOW
 from streamoom.oom.products import UNROLLED, padded
-from streamoom.oom.sample import Fit, Sample, Work, codelength, sample_of
+from streamoom.oom.sample import Fit, Sample, Work, codelength
 
 MEALY, HMM, ES = FAMILIES = ("mealy", "hmm", "es")
 
@@ -52,8 +53,8 @@ class Candidate(NamedTuple):
 class Request(NamedTuple):
     """What a job takes from the stream. It is saved, so that loading can redo the job."""
 
-    members: Annotated[Codes, Saved(0, "last_code", (None,))]  # the codes that have a class
-    text: Annotated[Codes, Saved(shape=(None,))]  # as classes and marks
+    classes: Annotated[Classes, Saved()]
+    text: Annotated[Codes, Saved(shape=(None,))]  # as letters
     word_tree: Annotated[WordTree | None, Saved()]  # of the text's last part, for suffix-tree ES
     n_unseen: Annotated[int, Saved(1)]  # positions at the text's end that no estimate has seen
     age: Annotated[int, Saved(MIN_WINDOW)]  # positions since the stream began or last changed
@@ -87,7 +88,7 @@ class Job:
         limits: Limits,
     ) -> None:
         self.request, self.due = request, due
-        self.sample = sample_of(request.text, len(request.members) + 1, limits.scratch)
+        self.sample = limits.sample(request.text, request.classes)
         self._es_sample = self.sample.tail(limits.es_window)
         self._min_dim, self.max_dim = limits.min_dim, limits.dim(self.sample.n_classes)
         self.before = {k: each for k, each in before.items() if each.estimate.dim <= self.max_dim}

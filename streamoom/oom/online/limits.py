@@ -2,9 +2,11 @@
 
 from typing import NamedTuple
 
+from streamoom._native.jit import Codes
 from streamoom.oom.filter import N_MARKS
-from streamoom.oom.online.ensemble import MAX_CLASSES
+from streamoom.oom.online.classes import Classes
 from streamoom.oom.products import padded
+from streamoom.oom.sample import Sample, sample_of
 
 MIN_BYTES = 64_000
 MAX_WINDOW = 1 << 19  # copying and classifying it must fit in one slice
@@ -13,9 +15,9 @@ _LEAST_USEFUL_DIM = 4  # a tight bound gives up classes to keep this many dimens
 _PACKED_COPIES, _COPIES = 7, 12  # in float32 and in float64
 
 
-def model_bytes(n_classes: int, dim: int) -> int:
+def model_bytes(n_operators: int, dim: int) -> int:
     """The memory for all the copies of a model that a re-estimator can hold at once."""
-    return (n_classes + N_MARKS) * dim * (_PACKED_COPIES * 4 * padded(dim) + _COPIES * 8 * dim)
+    return (n_operators + N_MARKS) * dim * (_PACKED_COPIES * 4 * padded(dim) + _COPIES * 8 * dim)
 
 
 class Limits(NamedTuple):
@@ -39,13 +41,16 @@ class Limits(NamedTuple):
         return min(1 << 22, self.max_bytes // 10)
 
     @property
-    def n_classes(self) -> int:
+    def n_operators(self) -> int:
         dim = min(self.max_dim, _LEAST_USEFUL_DIM)
-        return min(MAX_CLASSES, self.max_bytes // 2 // model_bytes(1 - N_MARKS, dim) - N_MARKS)
+        return self.max_bytes // 2 // model_bytes(1 - N_MARKS, dim) - N_MARKS
 
-    def dim(self, n_classes: int) -> int:
-        """The largest dimension that fits with that many classes, or 0."""
+    def sample(self, letters: Codes, classes: Classes) -> Sample:
+        return sample_of(letters, classes.n_operators, self.scratch, n_inputs=classes.n_inputs)
+
+    def dim(self, n_operators: int) -> int:
+        """The largest dimension that fits with that many operators, or 0."""
         dim = self.max_dim
-        while model_bytes(n_classes, dim) > self.max_bytes // 2:
+        while model_bytes(n_operators, dim) > self.max_bytes // 2:
             dim -= 1
         return dim

@@ -4,7 +4,7 @@ When the schedule allows, a job re-estimates from a window of the text. Its esti
 challenge the champion in the ensemble.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -21,13 +21,13 @@ from streamoom.oom.learn.tables import word_length
 from streamoom.oom.learn.words import frequent_words
 from streamoom.oom.model import OOM, model_of
 from streamoom.oom.online import drift, stored
-from streamoom.oom.online.classes import classified, frequent_codes, reclassified
+from streamoom.oom.online.classes import NO_CLASSES, Classes, Window, frequent_classes, reclassified
 from streamoom.oom.online.ensemble import empty_ensemble, new_ensemble
 from streamoom.oom.online.job import ES, FAMILIES, HMM, MEALY, Candidate, Job, Request, due_families
 from streamoom.oom.online.limits import MIN_BYTES, Limits, model_bytes
 from streamoom.oom.online.schedule import LATER, MIN_WINDOW, Schedule
 from streamoom.oom.products import padded
-from streamoom.oom.sample import Sample, sample_of
+from streamoom.oom.sample import Sample
 
 METHODS = {"suffix_tree": (ES,), "poor_man": (ES,), "clg": (MEALY, HMM), "auto": FAMILIES}
 MAX_DIM = 128  # beyond it, one step of linear algebra would be too long a pause
@@ -53,7 +53,7 @@ class Reestimator:
         self.ensemble = empty_ensemble()
         self.due = _GAP
         self.n_failed = 0  # re-estimations that a numerical failure ended
-        self._members = np.empty(0, np.int32)
+        self._classes = NO_CLASSES
         self._models: list[Estimate] = []  # those in the ensemble
         self._candidates: dict[str, Candidate] = {}
         self._job: Job | None = None
@@ -70,7 +70,7 @@ class Reestimator:
             held = (*self._models, *(candidate.estimate for candidate in self._candidates.values()))
             return nbytes(self.ensemble) + sum(estimate.operators.nbytes for estimate in held)
         sample, word_tree = self._job.sample, self._job.request.word_tree
-        sizes = (sample.n_classes, len(self._members) + 1)
+        sizes = (sample.n_classes, self._classes.n_operators)
         models = max(model_bytes(n, self._limits.dim(n)) for n in sizes)
         return models + sample.text.nbytes + nbytes(word_tree or ()) + 3 * sample.scratch
 
@@ -78,26 +78,38 @@ class Reestimator:
     def _champion(self) -> Estimate:
         return self._models[self.ensemble.layouts["weight"].argmax()]
 
-    def oom(self, symbols: Sequence[Symbol]) -> OOM | None:
-        """The champion. Its last symbol, `other`, stands for all that have no operator."""
+    def oom(self, symbols: Sequence[Symbol], label: Callable[[int], Symbol] = int) -> OOM | None:
+        """The champion. Its last symbol, `other`, stands for all that have no operator.
+
+        `label` names the values of the input.
+        """
         if not self._models:
             return None
-        named, other = [symbols[code] for code in self._members.tolist()], _OTHER
+        (members, values), other = self._classes, _OTHER
+        named = [symbols[code] for code in members.tolist()]
         while other in named:
             other += _OTHER[-1:]
-        operators = np.roll(self._champion.operators, -1, axis=0)
-        return model_of(self._champion._replace(operators=operators), [*named, other], None, other)
+        inputs = list(map(label, values.tolist()))
+        operators = np.concatenate(np.roll(self._champion.by_input, -1, axis=1))
+        champion = self._champion._replace(operators=operators)
+        return model_of(champion, [*named, other], inputs or None, other)
 
-    def work(self, tree: Tree, clock: int, appended: int, shortfall: float) -> None:
-        """Do one slice. `shortfall` is the bits a symbol by which the OOM trails its best peer."""
-        schedule, text = self._schedule, tree.text[: tree.progress[0]["length"]]
+    def work(
+        self, tree: Tree, clock: int, appended: int, shortfall: float, values: Codes | None = None
+    ) -> None:
+        """Do one slice. `shortfall` is the bits a symbol by which the OOM trails its best peer.
+
+        `values` holds the packed features for each position of the tree's text.
+        """
+        schedule, n = self._schedule, int(tree.progress[0]["length"])
+        text = Window(tree.text[:n], None if values is None else values[:n])
         schedule.earn(clock, appended, shortfall)
         if schedule.is_far_behind and len(self._models) > 1:
-            self._keep_champion(self._members)  # challengers would not pay for their time
+            self._keep_champion(self._classes)  # challengers would not pay for their time
         self._look_for_change(text, appended)
-        available = min(len(text), self._limits.window)
+        available = min(n, self._limits.window)
         if self._job is None and (length := schedule.window(available, appended)):
-            self._begin(tree, text[-length:], appended)
+            self._begin(tree, text.tail(length), appended)
         if self._job is not None:
             schedule.credit -= self._job.take_slice()
             if self._job.candidates is not None:
@@ -107,52 +119,58 @@ class Reestimator:
 
     def forget_codes(self, forgotten: Flags) -> None:
         """Take their classes from those codes. The text must no longer hold them."""
-        if self._job is not None and forgotten[self._job.request.members].any():
+        if self._job is not None and forgotten[self._job.request.classes.members].any():
             self._job = None
-        if forgotten[self._members].any():
-            self._keep_champion(self._members[~forgotten[self._members]])
+        if forgotten[members := self._classes.members].any():
+            self._keep_champion(self._classes._replace(members=members[~forgotten[members]]))
 
-    def _sample(self, window: Codes, members: Codes) -> Sample:
-        return sample_of(classified(window, members), len(members) + 1, self._limits.scratch)
+    def _sample(self, window: Window, classes: Classes) -> Sample:
+        return self._limits.sample(classes.letters(window), classes)
 
-    def _look_for_change(self, text: Codes, appended: int) -> None:
+    def _look_for_change(self, text: Window, appended: int) -> None:
         schedule, test = self._schedule, self._drift
-        block = text[-min(drift.BLOCK, self._limits.window) :]
+        block = text.tail(min(drift.BLOCK, self._limits.window))
         period = drift.RARELY if schedule.is_far_behind else drift.BLOCK
-        if not self._models or len(block) < MIN_WINDOW or appended - test.position < period:
+        if not self._models or len(block.codes) < MIN_WINDOW or appended - test.position < period:
             return
-        sample = self._sample(block, self._members)
+        if block.is_blank:
+            return
+        sample = self._sample(block, self._classes)
         self._drift = test = test.after(self._champion, sample, appended)
         schedule.credit -= costs.drift_test(sample, self.dim)
         if test.alarmed:
             # The change lies in the first block that lost, so leave half of that out.
-            schedule.start_anew(test.onset + len(block) // 2)
+            schedule.start_anew(test.onset + len(block.codes) // 2)
             self._drift, self._job, self._candidates = test.afresh(), None, {}
 
-    def _begin(self, tree: Tree, window: Codes, appended: int) -> None:
+    def _begin(self, tree: Tree, window: Window, appended: int) -> None:
         schedule, word_tree = self._schedule, None
-        members = frequent_codes(window, self._limits.n_classes - 1)
-        sample, age = self._sample(window, members), appended - schedule.since
+        if window.is_blank:
+            schedule.last_job = appended
+            return
+        classes = frequent_classes(window, self._limits.n_operators, self._classes)
+        sample, age = self._sample(window, classes), appended - schedule.since
         due = due_families(METHODS[self._method], self._candidates, age)
-        if ES in due and self._method != "poor_man":
+        # The tree knows nothing of inputs, so with them ES is poor man's.
+        if ES in due and self._method != "poor_man" and classes.n_inputs == 1:
             tail = sample.tail(self._limits.es_window)
             most = sample.scratch // (_BYTES_A_SUM * (self._limits.dim(sample.n_classes) + 1))
             depth = word_length(tail, max(self._limits.min_dim, self.dim))
-            word_tree = frequent_words(tree, window[-len(tail.text) :], depth, most)
+            word_tree = frequent_words(tree, window.codes[-len(tail.text) :], depth, most)
             schedule.credit -= costs.reading_words(tail, depth)
         schedule.credit -= costs.beginning_job(sample, self.dim)
         n_unseen, schedule.last_job = max(1, appended - schedule.last_job), appended
         self._job = self._new_job(
-            Request(members, sample.text, word_tree, n_unseen, age, schedule.budget), due
+            Request(classes, sample.text, word_tree, n_unseen, age, schedule.budget), due
         )
 
     def _new_job(self, request: Request, due: tuple[str, ...]) -> Job:
-        return Job(request, self._candidates_over(request.members), due, self._limits)
+        return Job(request, self._candidates_over(request.classes), due, self._limits)
 
-    def _candidates_over(self, members: Codes) -> dict[str, Candidate]:
+    def _candidates_over(self, classes: Classes) -> dict[str, Candidate]:
         return {
             family: candidate._replace(
-                estimate=reclassified(candidate.estimate, self._members, members)
+                estimate=reclassified(candidate.estimate, self._classes, classes)
             )
             for family, candidate in self._candidates.items()
         }
@@ -171,7 +189,7 @@ class Reestimator:
         models, weights = [], []
         if 0 < self.dim <= job.max_dim:
             models, weights = (
-                [reclassified(self._champion, self._members, job.request.members)],
+                [reclassified(self._champion, self._classes, job.request.classes)],
                 [1.0],
             )
         for estimate, lag, _ in new:
@@ -179,22 +197,22 @@ class Reestimator:
                 models.append(estimate)
                 weights.append(max(2 ** (-lag / _HALVING_LAG), _LEAST_CHALLENGE))
         self._candidates = job.candidates
-        self._install(models, job.request.members, [weight / sum(weights) for weight in weights])
+        self._install(models, job.request.classes, [weight / sum(weights) for weight in weights])
 
-    def _keep_champion(self, members: Codes) -> None:
-        self._candidates = self._candidates_over(members)
-        self._install([reclassified(self._champion, self._members, members)], members, [1.0])
+    def _keep_champion(self, classes: Classes) -> None:
+        self._candidates = self._candidates_over(classes)
+        self._install([reclassified(self._champion, self._classes, classes)], classes, [1.0])
 
-    def _install(self, models: list[Estimate], members: Codes, weights: list[float]) -> None:
-        self._models, self._members = models, members
+    def _install(self, models: list[Estimate], classes: Classes, weights: list[float]) -> None:
+        self._models, self._classes = models, classes
         self.ensemble = new_ensemble(
-            models, members, weights, int(self.ensemble.head[0]["version"]) + 1
+            models, classes, weights, int(self.ensemble.head[0]["version"]) + 1
         )
 
     def export(self) -> State:
         """The OOMs under "lasting". "working" serves only to go on bit for bit."""
         version, weights = int(self.ensemble.head[0]["version"]), self.ensemble.layouts["weight"]
-        lasting = stored.Lasting(self._members, weights, version, self.n_failed)
+        lasting = stored.Lasting(self._classes, weights, version, self.n_failed)
         job = self._job and {
             **exported(self._job.request),
             "due": list(self._job.due),
@@ -215,26 +233,26 @@ class Reestimator:
         "working" may be None: re-estimation then begins anew at the next call of `work`.
         """
         saved, models = stored.lasting(state["lasting"], n_codes)
-        self._members, self._models, weights = stored.fitted(
+        self._classes, self._models, weights = stored.fitted(
             saved, models, self._limits, self.state_width
         )
-        whole = len(self._models) == len(models) and len(self._members) == len(saved.members)
+        whole = len(self._models) == len(models) and self._classes is saved.classes
         self.ensemble = new_ensemble(
-            self._models, self._members, weights, saved.version + (not whole)
+            self._models, self._classes, weights, saved.version + (not whole)
         )
         self.n_failed = saved.n_failed
         if state["working"] is None:
             self._schedule.clock = LATER  # the symbols so far have had their credit
         else:
-            self._resume(state["working"], saved.members, n_codes)
+            self._resume(state["working"], saved.classes, n_codes)
 
-    def _resume(self, state: State, members: Codes, n_codes: int) -> None:
+    def _resume(self, state: State, classes: Classes, n_codes: int) -> None:
         """Take over the schedule and the candidates, and redo a pending job's slices."""
-        families, max_dim = METHODS[self._method], self._limits.dim(len(self._members) + 1)
+        families, max_dim = METHODS[self._method], self._limits.dim(self._classes.n_operators)
         self.due, self._schedule, self._drift = restored(stored.Timing, state)
         self._candidates = {
-            family: each._replace(estimate=reclassified(each.estimate, members, self._members))
-            for family, each in stored.candidates(state["candidates"], families, members).items()
+            family: each._replace(estimate=reclassified(each.estimate, classes, self._classes))
+            for family, each in stored.candidates(state["candidates"], families, classes).items()
             if each.estimate.dim <= max_dim
         }
         if state["job"] is None:

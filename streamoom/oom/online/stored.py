@@ -5,12 +5,12 @@ from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from streamoom._native.jit import Codes, Floats
+from streamoom._native.jit import Floats
 from streamoom._storage.fields import Saved, restored
 from streamoom._storage.state import State, checked_int, require
 from streamoom.oom.estimate import Estimate
 from streamoom.oom.filter import N_MARKS
-from streamoom.oom.online.classes import reclassified
+from streamoom.oom.online.classes import MAX_CLASSES, MAX_INPUTS, NO_CLASSES, Classes, reclassified
 from streamoom.oom.online.drift import DriftTest
 from streamoom.oom.online.ensemble import LEAST_WEIGHT
 from streamoom.oom.online.job import Candidate, Request
@@ -22,7 +22,7 @@ from streamoom.oom.products import padded
 class Lasting(NamedTuple):
     """What is saved beside the OOMs in use."""
 
-    members: Annotated[Codes, Saved(0, "last_code", (None,))]
+    classes: Annotated[Classes, Saved()]
     weights: Annotated[Floats, Saved(LEAST_WEIGHT, 2, ("n_models",))]
     version: Annotated[int, Saved()]
     n_failed: Annotated[int, Saved()]
@@ -39,16 +39,24 @@ class Timing(NamedTuple):
 def lasting(state: State, n_codes: int) -> tuple[Lasting, list[Estimate]]:
     """The checked fields, and the OOMs in use."""
     saved = restored(Lasting, state, last_code=n_codes - 1, n_models=len(state["models"]))
-    n_classes = _n_classes(saved.members)
-    require(state["models"] or n_classes == 1, "the list of OOMs")
-    return saved, [restored(Estimate, m, n_classes=n_classes).checked() for m in state["models"]]
+    classes = saved.classes.checked()
+    require(state["models"] or classes.n_operators == 1, "the list of OOMs")
+    models = [restored(Estimate, each, n_classes=classes.n_operators) for each in state["models"]]
+    return saved, [_checked(model, classes) for model in models]
 
 
-def candidates(state: State, families: Collection[str], members: Codes) -> dict[str, Candidate]:
+def candidates(state: State, families: Collection[str], classes: Classes) -> dict[str, Candidate]:
     """The checked candidate of each family that has one."""
     require(set(state) <= set(families), "the OOM's candidates")
-    found = {k: restored(Candidate, each, n_classes=len(members) + 1) for k, each in state.items()}
-    return {k: each._replace(estimate=each.estimate.checked()) for k, each in found.items()}
+    found = {k: restored(Candidate, v, n_classes=classes.n_operators) for k, v in state.items()}
+    return {
+        k: each._replace(estimate=_checked(each.estimate, classes)) for k, each in found.items()
+    }
+
+
+def _checked(estimate: Estimate, classes: Classes) -> Estimate:
+    require(estimate.n_inputs == classes.n_inputs, "an OOM's number of inputs")
+    return estimate.checked()
 
 
 def job(
@@ -56,7 +64,7 @@ def job(
 ) -> tuple[Request, tuple[str, ...], int]:
     """A pending job's checked request, its families, and the slices that it had taken."""
     request, due = restored(Request, state, last_code=n_codes - 1), tuple(state["due"])
-    limit = _n_classes(request.members) + N_MARKS
+    limit = request.classes.checked().n_operators + N_MARKS + request.classes.n_inputs
     require(len(request.text) >= MIN_WINDOW and request.text.max() < limit, "a job's text")
     require(len(due) <= len(families) and set(due) <= set(families), "a job's families")
     if request.word_tree is not None:
@@ -64,9 +72,9 @@ def job(
     return request, due, checked_int(state["slices"], "a job's progress")
 
 
-def _n_classes(members: Codes) -> int:
-    require((np.diff(members) > 0).all(), "the OOM's classes")
-    return len(members) + 1
+def _is_allowed(classes: Classes, limits: Limits) -> bool:
+    few = classes.n_outputs <= MAX_CLASSES and classes.n_inputs <= MAX_INPUTS
+    return few and classes.n_operators <= limits.n_operators
 
 
 def fits(request: Request, limits: Limits) -> bool:
@@ -74,32 +82,32 @@ def fits(request: Request, limits: Limits) -> bool:
     length, tree = len(request.text), request.word_tree
     return (
         length <= limits.window
-        and len(request.members) < limits.n_classes
+        and _is_allowed(request.classes, limits)
         and (tree is None or len(tree.at) == min(length, limits.es_window) + 1)
     )
 
 
 def fitted(
     saved: Lasting, models: list[Estimate], limits: Limits, state_width: int
-) -> tuple[Codes, list[Estimate], list[float]]:
-    """The members, OOMs and weights that there is room for.
+) -> tuple[Classes, list[Estimate], list[float]]:
+    """The classes, OOMs and weights that there is room for.
 
     The champion comes first: its rarest symbols give up their classes until its dimension fits.
     """
-    members, weights = saved.members, saved.weights
+    classes, weights = saved.classes, saved.weights
     if not models:
-        return members, [], []
-    champion = models[weights.argmax()]
-    n_classes = min(len(members) + 1, limits.n_classes)
-    while limits.dim(n_classes) < champion.dim:
-        if (n_classes := n_classes - 1) <= 1:
-            return members[:0], [], []
-    frequencies = (champion.operators[1:] @ champion.typical).sum(1)
-    kept = np.sort(members[np.argsort(-frequencies, kind="stable")[: n_classes - 1]])
+        return classes, [], []
+    champion, kept = models[weights.argmax()], classes
+    frequencies = (champion.by_input[:, 1:] @ champion.typical).sum((0, 2))
+    ranked = classes.members[np.argsort(-frequencies, kind="stable")]
+    while not _is_allowed(kept, limits) or limits.dim(kept.n_operators) < champion.dim:
+        if len(kept.members) <= 1:
+            return NO_CLASSES, [], []
+        kept = kept._replace(members=np.sort(ranked[: len(kept.members) - 1]))
     chosen: list[int] = []
     for k in np.argsort(-weights, kind="stable").tolist():
         width = sum(padded(models[each].dim) for each in (*chosen, k))
-        if models[k].dim <= limits.dim(n_classes) and width <= state_width:
+        if models[k].dim <= limits.dim(kept.n_operators) and width <= state_width:
             chosen.append(k)
     chosen.sort()
-    return kept, [reclassified(models[k], members, kept) for k in chosen], weights[chosen].tolist()
+    return kept, [reclassified(models[k], classes, kept) for k in chosen], weights[chosen].tolist()

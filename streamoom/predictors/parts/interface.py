@@ -44,6 +44,7 @@ class Part(Holder):
     arrays: Any  # what kernels see. Any method below may replace it with another of its type
 
     needs_text = False  # whether it reads `shared.tree`
+    packs_features = False  # whether it calls `set_features`, for histories and the text to keep
     needs_ranking = False  # whether it reads `shared.ranking`
     n_lags = 1  # how many of a history's last symbols it reads
     markov_order: int | None = None  # how many last symbols decide its prediction, if any do

@@ -1,13 +1,15 @@
 """The OOM part: hidden state, from observable operator models that are re-estimated as it goes.
 
 The OOMs work on classes of symbols. This turns their probabilities into those of codes.
+Where events have features, one with few values is the OOMs' input.
 """
 
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from streamoom._core.symbols import Symbol
+from streamoom._core.symbols import Symbol, brief
+from streamoom._native import arrays
 from streamoom._native.jit import (
     Flags,
     Floats,
@@ -19,21 +21,36 @@ from streamoom._native.jit import (
     subroutine,
     wide,
 )
-from streamoom._storage.fields import SIGNED, saved
-from streamoom._storage.state import State
+from streamoom._storage.fields import SIGNED, exported, restored, saved
+from streamoom._storage.state import State, require
+from streamoom.oom.model import OOM
 from streamoom.oom.online import ensemble as ooms
-from streamoom.oom.online.ensemble import MAX_CLASSES, REST, Ensemble, class_of
+from streamoom.oom.online import inputs
+from streamoom.oom.online.classes import MAX_CLASSES, REST
+from streamoom.oom.online.ensemble import Ensemble, class_of, input_of
+from streamoom.oom.online.inputs import Numbering
 from streamoom.oom.online.limits import MIN_BYTES
 from streamoom.oom.online.reestimator import Reestimator
 from streamoom.predictors import mixer, offers
-from streamoom.predictors.histories import PIECE, SKIPPED, UNKNOWN, Histories, back
+from streamoom.predictors.histories import (
+    PIECE,
+    SKIPPED,
+    UNKNOWN,
+    Histories,
+    back,
+    features_back,
+    set_features,
+)
 from streamoom.predictors.offers import Search
 from streamoom.predictors.parts.interface import Part
+from streamoom.predictors.records.schema import LABEL_BYTES, Schema
 from streamoom.predictors.shared import Shared
 from streamoom.predictors.totals import unit_and_novelty
 
 # Its share of the parts' memory: beside the context mixer, and with no rival.
 _RIVALLED_SHARE, _SOLE_SHARE = 2 / 17, 2 / 7
+_MOST_LABELS = 32  # of each feature, where no other part reads the fields
+_ABSENT = ("streamoom", "absent")  # as an input, since None is no symbol
 
 _HEAD = record(
     named_tally=np.int64,  # how often the symbols with a class of their own have come
@@ -45,11 +62,11 @@ _HEAD = record(
 
 
 @inline
-def _advance(ensemble: Ensemble, state: Floats32, code: int) -> None:
+def _advance(ensemble: Ensemble, state: Floats32, given: int, code: int) -> None:
     if code == SKIPPED:
-        ooms.skip(ensemble, state)
+        ooms.skip(ensemble, state, given)
     else:
-        ooms.advance(ensemble, state, class_of(ensemble, code))
+        ooms.advance(ensemble, state, given, class_of(ensemble, code))
 
 
 @subroutine
@@ -57,7 +74,8 @@ def _refilter(ensemble: Ensemble, histories: Histories, slot: int, state: Floats
     """Carry a history over to new OOMs."""
     ooms.restart(ensemble, state)
     for lag in range(min(histories.heads[slot].length, PIECE), 0, -1):
-        _advance(ensemble, state, back(histories, slot, lag))
+        given = input_of(ensemble, features_back(histories, slot, lag))
+        _advance(ensemble, state, given, back(histories, slot, lag))
 
 
 @inline
@@ -73,6 +91,7 @@ class HiddenState(NamedTuple):
     head: Records  # (1,)
     ensemble: Ensemble
     classes: Floats  # their probabilities, for the history in question
+    numbering: Numbering
 
     @inline
     def refresh(self, shared: Shared, vote: Record, slot: int) -> None:
@@ -86,7 +105,10 @@ class HiddenState(NamedTuple):
     @inline
     def predict(self, shared: Shared, vote: Record, slot: int) -> None:
         head, stream = self.head[0], shared.stream[0]
-        ooms.predict(self.ensemble, shared.histories.states[slot, vote.state :], self.classes)
+        given = input_of(self.ensemble, inputs.packed(self.numbering, shared.inputs, False))
+        ooms.predict(
+            self.ensemble, shared.histories.states[slot, vote.state :], given, self.classes
+        )
         rest, rest_tally = self.classes[REST], stream.tally - head.named_tally
         head.rest_scale = rest / max(rest_tally, 1)
         head.named_scale = 1.0 if rest_tally > 0 else 1 / (1 - rest)
@@ -95,10 +117,13 @@ class HiddenState(NamedTuple):
     @inline
     def observe(self, shared: Shared, vote: Record, slot: int, code: int, learning: bool) -> None:
         state = shared.histories.states[slot, vote.state :]
+        features = inputs.packed(self.numbering, shared.inputs, learning or code == SKIPPED)
+        set_features(shared.histories, slot, features)
+        given = input_of(self.ensemble, features)
         if learning:
-            ooms.learn(self.ensemble, state, class_of(self.ensemble, code))
+            ooms.learn(self.ensemble, state, given, class_of(self.ensemble, code))
         else:
-            _advance(self.ensemble, state, code)
+            _advance(self.ensemble, state, given, code)
 
     @inline
     def score(self, shared: Shared, vote: Record, code: int) -> None:
@@ -141,7 +166,10 @@ class HiddenState(NamedTuple):
 
 
 class OOMPart(Part):
-    """If `rivalled`, it spends less on re-estimation while other parts predict better."""
+    """If `rivalled`, it spends less on re-estimation while other parts predict better.
+
+    If not, it is the only part that reads the `schema`, and so keeps it.
+    """
 
     name = "oom"
     needs_text = needs_ranking = True
@@ -150,8 +178,13 @@ class OOMPart(Part):
     }
     arrays: HiddenState
 
-    def __init__(self, method: str, dim: int | None, rivalled: bool) -> None:
+    def __init__(
+        self, method: str, dim: int | None, rivalled: bool, schema: Schema | None = None
+    ) -> None:
         self._method, self._dim, self._rivalled = method, dim, rivalled
+        self._schema, self._own_schema = schema, None if rivalled else schema
+        self._n_features = min(len(schema.features), inputs.MAX_FEATURES) if schema else 0
+        self.packs_features = self._n_features > 0
 
     def start(self, max_bytes: int) -> None:
         share = _RIVALLED_SHARE if self._rivalled else _SOLE_SHARE
@@ -159,8 +192,16 @@ class OOMPart(Part):
         self.reestimator = Reestimator(self._method, self._dim, self.reserved_bytes)
         self.state_width, self.due = self.reestimator.state_width, self.reestimator.due
         self.arrays = HiddenState(
-            np.zeros(1, _HEAD), self.reestimator.ensemble, np.zeros(MAX_CLASSES)
+            np.zeros(1, _HEAD),
+            self.reestimator.ensemble,
+            np.zeros(MAX_CLASSES),
+            inputs.new_numbering(self._n_features),
         )
+        self._feature_bytes = arrays.nbytes(self.arrays.numbering)
+        if self._own_schema:
+            self._own_schema.most_labels = _MOST_LABELS
+            self._feature_bytes += LABEL_BYTES * _MOST_LABELS * self._n_features
+        self.reserved_bytes += self._feature_bytes
 
     def work(self, shared: Shared, votes: Records, index: int) -> None:
         clock, written = int(shared.stream[0].clock), int(shared.stream[0].written)
@@ -169,7 +210,8 @@ class OOMPart(Part):
         shortfall = float(
             votes[index].recent_bits - rivals["recent_bits"][rivals["prior"] > 0].min()
         )
-        self.reestimator.work(shared.tree, clock, written, shortfall * self._rivalled)
+        features = shared.text_features if self.packs_features else None
+        self.reestimator.work(shared.tree, clock, written, shortfall * self._rivalled, features)
         self._follow_reestimator(shared)
 
     def forget(self, shared: Shared, forgotten: Flags, since: int) -> None:
@@ -187,15 +229,46 @@ class OOMPart(Part):
 
     @property
     def nbytes(self) -> int:
-        return self.reestimator.nbytes
+        return self.reestimator.nbytes + self._feature_bytes
+
+    def oom(self, symbols: list[Symbol]) -> OOM | None:
+        return self.reestimator.oom(symbols, self._label)
+
+    @property
+    def input_feature(self) -> Symbol:
+        """The name of the feature that is the input, or None."""
+        if self._schema and len(values := self.arrays.ensemble.inputs):
+            return self._schema.features[inputs.feature_of(int(values[0]))]
+        return None
+
+    def _label(self, value: int) -> Symbol:
+        """What the user gave for a value of the input."""
+        assert self._schema
+        feature = inputs.feature_of(value)
+        code = self.arrays.numbering.values.view(np.float64).item(feature, inputs.place_of(value))
+        known = (label for label, own in self._schema.labels[feature].items() if own == code)
+        return next(known, code if code == code else _ABSENT)
 
     def describe(self, shared: Shared, slot: int, symbols: list[Symbol]) -> list[str]:
         failed = f"; {self.n_failures} re-estimations failed" if self.n_failures else ""
-        return [f"OOM dimension: {self.reestimator.dim or 'not yet estimated'}{failed}"]
+        given = "" if self.input_feature is None else f"; input: {brief(self.input_feature)}"
+        return [f"OOM dimension: {self.reestimator.dim or 'not yet estimated'}{given}{failed}"]
 
     def export(self) -> State:
-        return self.reestimator.export()
+        state = self.reestimator.export()
+        if self.packs_features:
+            state["numbering"] = exported(self.arrays.numbering)
+        if self._own_schema:
+            state["schema"] = self._own_schema.export()
+        return state
 
     def restore(self, state: State, shared: Shared) -> None:
         self.reestimator.restore(state, int(shared.stream[0].n_codes))
+        if self.packs_features:
+            numbering = restored(Numbering, state["numbering"], n_features=self._n_features)
+            self.arrays = self.arrays._replace(numbering=numbering)
+        if self._own_schema:
+            self._own_schema.restore(state["schema"])
+        features = map(inputs.feature_of, self.reestimator.ensemble.inputs.tolist())
+        require(all(feature < self._n_features for feature in features), "the OOM's inputs")
         self._follow_reestimator(shared)
