@@ -126,8 +126,9 @@ def features_back(histories: Histories, slot: int, lag: int) -> int:
 @inline
 def set_features(histories: Histories, slot: int, features: int) -> None:
     """Keep the packed features of the symbol that is pushed next."""
-    if (width := histories.features.shape[1]) > 0:
-        histories.features[slot, histories.heads[slot].length & (width - 1)] = features
+    rings = histories.features
+    if rings.shape[1] > 0:
+        rings[slot, histories.heads[slot].length & (rings.shape[1] - 1)] = features
 
 
 @inline

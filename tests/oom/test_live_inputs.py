@@ -107,7 +107,7 @@ def test_a_frame_a_saved_copy_and_an_asked_model_equal_the_loop_within_the_bound
         framed = pickle.loads(pickle.dumps(framed))
         strange = TABLE[:40].assign(command=f"new {begin}")
         framed.score_frame(strange, "symbol")
-        framed.sample({"case": 0, "command": "odd"}, 5, seed=0)
+        framed.forecast_proba({"case": 0, "command": "odd"}, 2)
         assert np.array_equal(*(learn(each, ROWS[begin:middle]) for each in (looped, framed)))
         bits = framed.learn_frame(TABLE[middle:end], "symbol")["bits"]
         assert np.array_equal(bits, learn(looped, ROWS[middle:end], skips=False))
@@ -126,11 +126,10 @@ def test_each_key_keeps_its_own_inputs():
 
 def test_forgetting_symbols_keeps_the_inputs_beside_their_text():
     model = so.OOMPredictor(max_memory_mb=1, features="command")
-    rare = [{**row, "symbol": f"id {t}"} for t, row in enumerate(ROWS[:6_000])]
-    learn(model, rare)
-    bits = learn(model, [{**row, "symbol": row["command"]} for row in ROWS[:8_000]])
+    for t, row in enumerate(ROWS):
+        learn(model, [{**row, "symbol": row["command"] if t % 8 else f"id {t}"}])
     assert model.n_forgotten_symbols > 0
-    assert bits[-1_000:].mean() < 0.2
+    assert all(model.predict_proba_one({"command": y})[y] > 0.7 for y in ("stop", "go"))
 
 
 @pytest.mark.parametrize("n_keys", [1, 300])
