@@ -86,6 +86,14 @@ def test_late_and_absent_values_and_those_only_skipped_become_inputs():
     assert set(model.oom.input_alphabet) == {"stop", "go", 2.5, ("streamoom", "absent")}
 
 
+def test_the_last_value_of_the_last_feature_can_be_an_input():
+    commands = [*range(13), *(13 + GIVEN[:3_000]).tolist()]
+    table = pd.DataFrame({**dict.fromkeys("abcdefg", 0), "h": commands, "symbol": commands})
+    model = so.OOMPredictor(features=list("abcdefgh"))
+    assert model.learn_frame(table, "symbol")["bits"][-500:].mean() < 0.05
+    assert set(model.oom.input_alphabet) == {13, 14}
+
+
 def test_too_many_features_are_refused():
     with pytest.raises(ValueError, match="takes 8 features, and not 9"):
         so.OOMPredictor(features=range(9))
@@ -127,7 +135,7 @@ def test_each_key_keeps_its_own_inputs():
 def test_forgetting_symbols_keeps_the_inputs_beside_their_text():
     model = so.OOMPredictor(max_memory_mb=1, features="command")
     for t, row in enumerate(ROWS):
-        learn(model, [{**row, "symbol": row["command"] if t % 8 else f"id {t}"}])
+        learn(model, [{**row, "symbol": row["command"] if row["number"] > 0.12 else f"id {t}"}])
     assert model.n_forgotten_symbols > 0
     assert all(model.predict_proba_one({"command": y})[y] > 0.7 for y in ("stop", "go"))
 

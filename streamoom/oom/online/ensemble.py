@@ -23,8 +23,8 @@ _PLACES = 256  # in the hash table from codes to classes; bytes never collide
 
 _HEAD = record(
     version=np.int64,  # changes whenever the states that callers hold become invalid
-    n_classes=np.int64,
-    mask=np.int64,  # the input's bits among the packed features
+    n_classes=np.int32,
+    mask=np.uint32,  # the input's bits among the packed features
 )
 
 
@@ -41,7 +41,7 @@ def new_ensemble(
 ) -> Ensemble:
     """Lay out those models, with those weights."""
     head, codes = np.zeros(1, _HEAD), classes.members
-    head[0] = (version, len(codes) + 1, mask_of(classes.values))
+    head[0] = (version, len(codes) + 1, mask_of(classes.values).view(np.uint32))
     members = np.zeros(MAX_CLASSES + _PLACES, np.int32)
     members[1 : len(codes) + 1] = codes
     for cls, place in enumerate(codes.tolist(), 1):
