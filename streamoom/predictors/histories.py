@@ -158,6 +158,8 @@ def begin(histories: Histories, slot: int) -> None:
     histories.heads[slot].written_to = -1
     for place in range(histories.recent.shape[1]):
         histories.recent[slot, place] = START
+    for place in range(histories.features.shape[1]):
+        histories.features[slot, place] = 0
 
 
 @inline
