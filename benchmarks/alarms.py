@@ -5,6 +5,7 @@ import json
 import random
 from collections import Counter, defaultdict
 from itertools import cycle, islice
+from time import process_time
 
 import numpy as np
 from drain3 import TemplateMiner
@@ -17,6 +18,7 @@ from benchmarks.measure import best_time, duration, table
 from examples.log_anomalies import service_log
 
 LONGEST = 100_000  # events, in loops of Python
+HOUR = 3_600
 
 
 def files(options, subfolder):
@@ -123,6 +125,39 @@ def report_quiet(options):
         row(name, len(alarm_places(kind(), events.tolist())))
 
 
+def healthy_times(rng, n):
+    """Named streams of times in seconds."""
+    waits, switches = rng.exponential(1, n), rng.random(n) < 0.02
+    working = 20 * waits.cumsum()
+    days = working // (8 * HOUR)
+    return {
+        "Poisson": 10 * waits.cumsum(),
+        "Periodic, with jitter": 10 * np.arange(n) + rng.normal(0, 0.5, n),
+        "Poisson, in whole seconds": np.floor(2 * waits.cumsum()),
+        "Bursts of about 50": (waits * np.where(switches, 300, 0.1)).cumsum(),
+        "Two paces, 30 times apart": (waits * np.where(switches.cumsum() % 2, 30, 1)).cumsum(),
+        "Pareto's law, of index 1.2": (1 + rng.pareto(1.2, n)).cumsum(),
+        "Working hours": working + HOUR * (9 + 16 * days + 48 * (days // 5)),
+    }
+
+
+def report_waits(options):
+    row = table("Alarms in 100,000 healthy timed events", "Times", "Alarms", "detect_one")
+    for name, times in healthy_times(np.random.default_rng(options.seed), LONGEST).items():
+        detector = so.SurpriseDetector(so.Predictor(time="time"))
+        events = [{"time": time, "event": "beat"} for time in times.tolist()]
+        detected(detector.clone(), events[:500])  # compiles
+        began = process_time()
+        n_alarms = sum(detector.detect_one(x).reason is not None for x in events)
+        row(name, n_alarms, duration((process_time() - began) / LONGEST))
+    row = table("overdue", "Open keys", "Time")
+    for n in 1_000, 10_000, 90_000:
+        detector = so.SurpriseDetector(so.Predictor(key="host", time="time"))
+        detected(detector, ({"host": t % n, "time": t / n, "event": 0} for t in range(3 * n)))
+        detector.overdue(3)  # compiles
+        row(detector.model.n_open_keys, duration(best_time(lambda d=detector: d.overdue(3))[0]))
+
+
 def numenta_points(alarms, windows, length):
     """One series' points under NAB's standard profile, and how many of its windows count."""
     probation = min(int(0.15 * length), 750)
@@ -179,5 +214,6 @@ def report_sessions(options):
 
 
 def report(options):
-    for part in report_templates, report_speed, report_quiet, report_incidents, report_sessions:
+    parts = report_templates, report_speed, report_quiet, report_waits
+    for part in *parts, report_incidents, report_sessions:
         part(options)

@@ -31,9 +31,9 @@ from streamoom.anomaly.scores import (
 # An incident ends after this many calm readings. While it is young, a reading is not calm if it
 # lies beyond a record as that stood before.
 _CALM_READINGS, _YOUNG_INCIDENT = 40, 200
-# A spike has twice the error of the tail, or more error and this many more bits. The prior
+# A spike has a multiple of the tail's error, or more error and this many more bits. The prior
 # threshold is about five standard deviations.
-_SPIKE_FACTOR, _MARGIN_BITS, _PRIOR_BITS = 2.0, 4.0, 14.0
+_SPIKE_FACTOR, _MARGIN_BITS, _PRIOR_BITS = 2.5, 6.0, 14.0
 _FIRST_ERRORS = 10  # of a cold model, which say nothing of later ones
 
 # A reading must pass its range by a share of that range, and by some of the usual error. The
@@ -41,7 +41,7 @@ _FIRST_ERRORS = 10  # of a cold model, which say nothing of later ones
 _RANGE_MARGIN, _ERROR_MARGIN, _YOUTH = 0.02, 0.35, 40
 _ERROR_MEMORY = 500
 
-_MEAN_OF, _BITS_CAP, _MEAN_MARGIN = 45, 8.0, 0.05  # for the running means of codelengths
+_MEAN_OF, _BITS_CAP, _MEAN_MARGIN = 45, 10.0, 0.06  # for the running means of codelengths
 _MEAN_DELAY = 40  # readings before a mean counts as a record, so that a slow rise gets clear of it
 _MEANS_BEGIN, _MEANS_COUNT = 100, 300  # when their records are first kept, and first raise alarms
 _BINS, _BIN_PRIOR = 8, 0.1  # of the histogram over the range

@@ -26,7 +26,7 @@ from streamoom._native.jit import (
 )
 from streamoom._storage.fields import exported, fill, saved
 from streamoom._storage.state import State
-from streamoom.anomaly.cusum import PEAKS, SUM, accumulate, row_hash, working_row
+from streamoom.anomaly.cusum import MOST_ALARMS, PEAKS, SUM, accumulate, row_hash, working_row
 from streamoom.anomaly.outliers import ENOUGH_SCORES, TAIL_SHARE, add_capped
 from streamoom.anomaly.quantiles import add_score, new_windows, restore_windows
 from streamoom.anomaly.scores import BURST, ECHO, SCORE, SILENCE, USUAL, WARM_UP
@@ -47,13 +47,14 @@ _PRIOR_MARGIN_BITS = 4.0  # until there are enough scores
 # Each wait counts as longer than it was, so that a slight change of pace is none.
 _BURST_BITS, _BURST_RATE, _USUAL_SHARE, _BURST_SLACK = 20.0, 8, 0.1, 2.0
 _LASTING = 400  # events, after which a burst is the key's new pace
+_FREQUENT = 1_000  # events; a burst that comes this soon after another is usual from then on
 _PEAK_MEMORY = 50_000  # events
 _KEY_ROWS = 2048
 
 _FIRST_GAP, _N_GAPS = situations.BURST, situations.EARLIER_GAP + 1 - situations.BURST
 _TAIL, _COMMON = range(2)  # the windows for one score in a thousand, and in a hundred
 
-_HEAD = record(clock=saved(np.int64), **PEAKS)
+_HEAD = record(clock=saved(np.int64), frequent_until=saved(np.int64), **PEAKS)
 _KEY = record(
     hash=saved(np.uint32),
     seen=saved(np.int64),
@@ -254,7 +255,9 @@ def judge_wait(
     if is_silence:
         return SILENCE, bits
     if is_burst and not key.is_reported:
-        key.is_reported = True
+        if head.clock < head.frequent_until:
+            head.n_alarms = MOST_ALARMS - 1
+        key.is_reported, head.frequent_until = True, head.clock + _FREQUENT
         return BURST, key.total
     return (ECHO if is_burst and key.length < _LASTING else USUAL), 0.0
 

@@ -78,6 +78,18 @@ def test_a_key_that_returns_from_a_long_burst_to_its_pace_is_not_overdue():
     assert [detector.overdue(waits.sum() + later) for later in (10, 100)] == [[], [None]]
 
 
+@pytest.mark.parametrize(("n_lost", "found"), [(1, {}), (2, {900: "silence"})])
+def test_one_lost_heartbeat_is_no_alarm_and_two_are(n_lost, found):
+    times = np.delete(waits_of("jitter", 1_000).cumsum(), range(900, 900 + n_lost))
+    assert reasons(timed(), beats(times)) == found
+
+
+def test_bursts_that_keep_coming_are_usual_after_two():
+    waits = waits_of("jitter", 3_000)
+    waits[1_000:][np.arange(2_000) % 400 < 30] = 0.1
+    assert [t // 100 for t in reasons(timed(), beats(waits.cumsum()))] == [10, 14]
+
+
 def test_a_silence_and_the_backlog_after_it_are_one_incident():
     waits = waits_of("jitter", 2_000)
     waits[1_000], waits[1_001:1_060] = 600, 0.01
