@@ -77,9 +77,9 @@ def report_watch(options):
     with tempfile.TemporaryDirectory() as folder:
         lines = service_log(LOG_LENGTH, options.seed)[0]
         (path := Path(folder, "input")).write_text("\n".join(lines) + "\n")
-        for flags in "--alarms-only", "--alarms-only --time none", "":
+        for flags in "--alarms-only", "--alarms-only --time none":
             seconds = least_time(partial(command, "watch", str(path), *flags.split()))
-            row(f"`{flags}`" if flags else "None", len(lines) / seconds)
+            row(f"`{flags}`", len(lines) / seconds)
 
 
 def report(options):

@@ -124,11 +124,12 @@ class Watch:
         times = self.clock.times(events.times, len(values))
         heeded = events.keys if events.keys and self._heeds_keys else [NO_KEY] * len(values)
         columns = list(self._columns(events, times).items())
-        begin, singly_until = 0, 0 if self._skips_calm and len(values) >= _LEAST_BULK else math.inf
+        is_bulk = self._skips_calm and len(values) >= _LEAST_BULK
+        begin, singly_until = 0, 0 if is_bulk else math.inf
         while begin < len(values):
             place, cold_bits, score = begin, None, None
             if silence and not self._line:
-                silence.check(times[0])
+                silence.check(times[0])  # those that began before this run count as reported
             if silence and begin >= singly_until and self._line and self._is_warm:
                 assert events.times is not None
                 part = slice(begin, begin + min(silence.until_check, _LONGEST_STRETCH))
@@ -143,11 +144,7 @@ class Watch:
             if score is None:
                 cold_bits = None if self._is_terse else self._bits_if_cold(x)
                 score = detector.detect_one(x)
-            if (
-                score.reason == "silence"
-                and silence
-                and self._is_told(silence, heeded[begin : place + 1])
-            ):
+            if score.reason == "silence" and self._is_told(heeded[begin : place + 1]):
                 score = Surprise(score)
             if score.reason or not self._is_terse:
                 answers.append(self._answer(events, place, x, score, cold_bits))
@@ -161,11 +158,11 @@ class Watch:
             yield place, answers
             begin = place + 1
 
-    def _is_told(self, silence: Silence, keys: Sequence[str]) -> bool:
+    def _is_told(self, keys: Sequence[str]) -> bool:
         """Whether the silence that the last of these events ends has had its alarm."""
-        if isinstance(silence, Gaps):
-            return not self._settings.is_keyed  # which then follows the same stream
-        return keys[-1] in silence.reported and keys[-1] not in keys[:-1]
+        if not isinstance(self._silence, Overdue):
+            return not self._settings.is_keyed  # the gaps are then those of the same stream
+        return keys[-1] in self._silence.reported and keys[-1] not in keys[:-1]
 
     def _columns(self, events: Events, times: list[float]) -> dict[Any, Sequence[Any]]:
         """The fields of `x`."""
