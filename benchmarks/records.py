@@ -119,7 +119,7 @@ def report(options):
         *("Events", "Attributes", "learn_frame, a row", "Predicting and learning"),
         *("Times as fast as river's softmax", "Wait", "Remaining time", "Reach", "Likeliest path"),
     )
-    for n_cases, n_fields in (2_500, 2), (250_000, 2), (2_500, 30), (25_000, 30):
+    for n_cases, n_fields in (2_500, 2), (250_000, 2), (25_000, 30):
         row(*speed_row(n_cases, n_fields, options.seed))
     if not options.data:
         return

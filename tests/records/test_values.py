@@ -69,6 +69,13 @@ def test_every_type_of_time_gives_the_same_seconds(moment, zone):
     assert seconds(local, "") == seconds(pd.Timestamp(local), "") == (naive.pop()[0], AWARE)
 
 
+def test_the_repeated_hour_of_autumn_is_told_apart():
+    both = pd.date_range("2024-10-27 00:30", periods=2, freq="h", tz="UTC").tz_convert(
+        "Europe/Oslo"
+    )
+    assert [seconds(each, "")[0] for each in both] == [each.timestamp() for each in both]
+
+
 def test_dates_and_numbers_are_times():
     assert seconds(date(1970, 1, 2), "") == (86_400, NAIVE)
     assert seconds(np.int32(5), "") == seconds(5.0, "") == (5, SECONDS)

@@ -12,7 +12,6 @@ from streamoom.predictors.records.values import (
     ABSENT,
     AWARE,
     LATEST_TIME,
-    NAIVE,
     SECONDS,
     encoded,
     seconds,
@@ -61,6 +60,7 @@ class Schema:
                     raise ValueError(f"the field {brief(name)} is named {both} {role}")
                 if name is not None:
                     self.roles[name] = role
+        self._time_name = f"the time {time!r}"
         self.time_kind = SECONDS  # until a datetime has come
         self.most_labels = 0  # for each field
         self.labels: list[dict[Any, float]] = [{} for _ in self.names]
@@ -107,7 +107,7 @@ class Schema:
         elif type(time) is not float or not -LATEST_TIME < time < LATEST_TIME:
             if self.time not in x:
                 raise ValueError(f"the time {self.time!r} is missing from x = {brief(x)}")
-            time, kind = self.seconds(time, f"the time {self.time!r}")
+            time, kind = self.seconds(time, self._time_name)
         out[-1], self._new_labels, self._new_kind = time, new_labels, kind
 
     def accept(self) -> None:
@@ -118,7 +118,7 @@ class Schema:
 
     def keep_kind(self, kind: int) -> None:
         """Check the kind of some times, and hold later ones to it."""
-        check_kinds(kind, self.time_kind, f"the time {self.time!r}")
+        check_kinds(kind, self.time_kind, self._time_name)
         self.time_kind = self.time_kind or kind
 
     def remember(self, place: int, values: Iterable[Any]) -> None:
@@ -149,7 +149,7 @@ class Schema:
 
 
 def check_kinds(kind: int, earlier: int, name: str) -> None:
-    if {kind, earlier} == {NAIVE, AWARE}:
+    if kind != earlier and SECONDS not in (kind, earlier):
         has, had = ("has a", "none") if kind == AWARE else ("has no", "one")
         raise ValueError(
             f"{name} {has} time zone, and earlier times had {had}: naive and aware times do not mix"

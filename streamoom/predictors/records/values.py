@@ -79,6 +79,10 @@ def is_absent(value: Any) -> bool:
 
 def seconds(time: Any, name: str) -> tuple[float, int]:
     """A time in seconds since 1970, and its kind. `name` says in an error what it was."""
+    if type(time) is int and abs(time) < LATEST_TIME:
+        return float(time), SECONDS
+    if isinstance(time, datetime) and type(time.year) is int:  # NaT's is not
+        return _moment(time)
     usable = isinstance(time, float | int | date | np.datetime64 | numbers.Real | Decimal)
     if (usable or not hasattr(time, "__len__")) and is_absent(time):
         raise ValueError(f"{name} is missing: it is {brief(time)}")
@@ -99,9 +103,10 @@ def _moment(time: date | np.datetime64) -> tuple[float, int]:
         return _microseconds(time, "M8[us]"), NAIVE
     if not isinstance(time, datetime):
         time = datetime(time.year, time.month, time.day)
-    if time.utcoffset() is None:
-        return (time - _EPOCH) // _MICROSECOND / 1e6, NAIVE
-    return (time - _AWARE_EPOCH) // _MICROSECOND / 1e6, AWARE
+    naive = time.tzinfo is None or time.utcoffset() is None
+    # A pandas Timestamp's own subtraction is ten times as slow.
+    elapsed = datetime.__sub__(time, _EPOCH if naive else _AWARE_EPOCH)
+    return elapsed // _MICROSECOND / 1e6, NAIVE if naive else AWARE
 
 
 def _microseconds(value: Any, unit: str) -> float:
