@@ -1,4 +1,4 @@
-"""Pictures of what the models do. They need matplotlib: `pip install "streamoom[plot]"`.
+"""Pictures of what the models do. They need matplotlib, which the extra `plot` installs.
 
 Each function draws on `ax`, or on a new figure, and returns the axes.
 
@@ -25,7 +25,7 @@ try:
     from matplotlib.figure import Figure
     from matplotlib.ticker import FuncFormatter, MaxNLocator
 except ImportError as error:
-    raise ImportError('streamoom.plot needs matplotlib: pip install "streamoom[plot]"') from error
+    raise ImportError("streamoom.plot needs matplotlib: pip install matplotlib") from error
 
 # From Okabe and Ito's palette, which colour-blind readers can tell apart.
 _COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00")

@@ -175,7 +175,7 @@ def check_predictor(make_model: MakeModel, alphabet: Sequence[Any]) -> None:
     """Run the checks that need only symbols, on streams that hypothesis draws from `alphabet`.
 
     Renaming is checked by permuting the alphabet, with the model's `end` left in place.
-    It needs hypothesis: `pip install "streamoom[testing]"`.
+    It needs hypothesis: `pip install hypothesis`.
     """
     from hypothesis import given, settings
     from hypothesis import strategies as st

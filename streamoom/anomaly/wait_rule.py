@@ -180,7 +180,7 @@ def _tail_wait(cdf: Floats, week: Floats, start: float) -> float:
 def _long_bits(tail_wait: float, week: Floats, start: float, seconds: float) -> float:
     """The bits of a wait this long or longer. Below the tail they only keep waits in order."""
     tail = durations.position_of(week, start, tail_wait)
-    doublings = (durations.position_of(week, start, seconds) - tail) / durations._BINS_PER_OCTAVE
+    doublings = (durations.position_of(week, start, seconds) - tail) / durations.BINS_PER_OCTAVE
     return max(_TAIL_BITS + doublings, 0.0)
 
 

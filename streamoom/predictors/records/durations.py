@@ -43,7 +43,7 @@ from streamoom.predictors.records.effects import Effects
 from streamoom.predictors.records.situations import HOUR_SECONDS, SET
 
 N_BINS = 256
-_BINS_PER_OCTAVE, _SHORTEST = 6.4, 1e-3  # from a millisecond to 35 years
+BINS_PER_OCTAVE, _SHORTEST = 6.4, 1e-3  # from a millisecond to 35 years
 _WEEK = 168  # hours
 
 _N_LEVELS = WIDTH - 1
@@ -102,13 +102,13 @@ def position_of(week: Floats, start: float, seconds: float) -> float:
     if seconds > HOUR_SECONDS:
         later = _working_hours(week, start + min(seconds, 1e15))
         seconds = HOUR_SECONDS * (1 + later - _working_hours(week, start + HOUR_SECONDS))
-    return min(_BINS_PER_OCTAVE * math.log2(1 + seconds / _SHORTEST), N_BINS)
+    return min(BINS_PER_OCTAVE * math.log2(1 + seconds / _SHORTEST), N_BINS)
 
 
 @kernel
 def seconds_at(week: Floats, start: float, position: float) -> float:
     """The inverse of `position_of`."""
-    seconds: float = (2 ** (position / _BINS_PER_OCTAVE) - 1) * _SHORTEST
+    seconds: float = (2 ** (position / BINS_PER_OCTAVE) - 1) * _SHORTEST
     if seconds <= HOUR_SECONDS:
         return seconds
     weeks, rest = divmod(
