@@ -40,6 +40,10 @@ _FIRST_ERRORS = 10  # of a cold model, which say nothing of later ones
 # share is large at first, when most of the range is yet to be seen.
 _RANGE_MARGIN, _ERROR_MARGIN, _YOUTH = 0.02, 0.35, 40
 _ERROR_MEMORY = 500
+# Plain noise sets records too. In time its range reaches so many mean errors, and its running mean
+# so many bits, so no record short of these is an alarm.
+_NOISE_SPAN, _NOISE_MEAN_BITS = 10.0, 1.1
+_ESCALATION = 4.0  # times an incident's worst error, for a spike within it to be a new one
 
 _MEAN_OF, _BITS_CAP, _MEAN_MARGIN = 45, 10.0, 0.06  # for the running means of codelengths
 _MEAN_DELAY = 40  # readings before a mean counts as a record, so that a slow rise gets clear of it
@@ -58,6 +62,7 @@ _HEAD = record(
     clock=saved(np.int64),
     calm_needed=saved(np.int16),
     incident_age=saved(np.int64),
+    worst_error=saved(np.float64, 0, np.inf),  # of this incident
     mean_error=saved(np.float64, 0, np.inf),
     histogram=saved(np.float64, shape=(_BINS,)),
 )
@@ -126,12 +131,15 @@ def _margin(tables: Tables, k: int) -> float:
     head, statistics = tables.head[0], tables.statistics
     if k >= _MEAN_BITS:
         margin = _MEAN_MARGIN * max(statistics[k].record, 1.0)
+        if k == _MEAN_BITS:
+            margin = max(margin, _NOISE_MEAN_BITS - statistics[k].record)
         return float(margin) if head.clock >= _MEANS_COUNT else math.inf
     if head.clock < _YOUTH // 2:
         return math.inf
     span = statistics[_HIGHEST].record + statistics[_LOWEST].record
     share = _RANGE_MARGIN + (_YOUTH / head.clock) ** 2
-    return float(share * span + _ERROR_MARGIN * head.mean_error)
+    unseen = max(_NOISE_SPAN * head.mean_error - span, 0.0) / 2
+    return float(share * span + _ERROR_MARGIN * head.mean_error + unseen)
 
 
 @inline
@@ -171,6 +179,7 @@ def _judge(tables: Tables, value: float, error: float, bits: float, n_learnt: in
     is_large = errors.count >= ENOUGH_SCORES and error > _SPIKE_FACTOR * errors.quantile
     is_unlikely = bits > outlier_threshold(scores, _MARGIN_BITS, n_learnt, _PRIOR_BITS)
     is_spike = is_large or (is_unlikely and error > errors.quantile)
+    escalates = is_spike and error > _ESCALATION * max(head.worst_error, errors.quantile)
 
     _set_next_values(tables, value, bits)
     verdict, is_beyond = UNLIKELY if is_spike else USUAL, False
@@ -200,6 +209,7 @@ def _judge(tables: Tables, value: float, error: float, bits: float, n_learnt: in
             )
             add_capped(scores, bits, is_unlikely and is_warm, scores.quantile + 1)
         head.incident_age = 0 if is_calm else head.incident_age + 1
+        head.worst_error = error if is_calm else max(head.worst_error, error)
         lingers = error > errors.quantile or (is_beyond and head.incident_age < _YOUNG_INCIDENT)
         goes_on = verdict != USUAL or (lingers and not is_calm)
         head.calm_needed = _CALM_READINGS if goes_on else max(head.calm_needed - 1, 0)
@@ -209,7 +219,7 @@ def _judge(tables: Tables, value: float, error: float, bits: float, n_learnt: in
         for k in range(len(statistics)):
             _follow(statistics[k], head.clock, _MEAN_DELAY if k >= _MEAN_BITS else 1)
         head.clock += 1
-    return verdict if is_calm or verdict == USUAL else ECHO
+    return verdict if is_calm or escalates or verdict == USUAL else ECHO
 
 
 _JUDGE = Entry(_judge)

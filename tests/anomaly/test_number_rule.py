@@ -22,6 +22,17 @@ def test_a_healthy_series_is_quiet(shape):
     assert len(watch(shape(np.random.default_rng(0).normal(size=20_000)).tolist())) <= 12
 
 
+def test_young_noise_is_quiet():
+    series = np.random.default_rng(0).normal(10, 1, (12, 1_000))
+    assert sum(len(watch(values.tolist())) for values in series) <= 2
+
+
+def test_a_gross_fault_is_no_echo_of_a_mild_one():
+    values = np.random.default_rng(0).normal(size=1_100)
+    values[[1_000, 1_010, 1_020]] = 7, 7, 60
+    assert list(watch(values.tolist())) == [1_000, 1_020]
+
+
 def spike(values):
     values[0] += 14
 
