@@ -103,6 +103,7 @@ def report(options):
         for kind in (so.Predictor, so.SuffixTreePredictor, so.OOMPredictor, so.MarkovPredictor):
             model, later = kind(), symbols[-500:].tolist()
             model.learn_sequence(symbols[:-500])
+            model.predict_one({}), model.top_k({}, 1), model.sample({}, 1)  # these compile
 
             def asking(question, *arguments, model=model, later=later):
                 def job():

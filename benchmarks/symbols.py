@@ -44,7 +44,7 @@ def command_line_time(symbols, keys):
     """Without start-up, which is the time that the same command takes on one symbol."""
     with tempfile.TemporaryDirectory() as folder:
         path, times = Path(folder, "events.csv"), []
-        for length in (1, len(symbols)):
+        for length in (1, 1, len(symbols)):  # the first may compile
             if keys is None:
                 flags, lines = [], map(str, symbols[:length].tolist())
             else:
@@ -53,7 +53,7 @@ def command_line_time(symbols, keys):
                 lines = ["case,event", *rows]
             path.write_text("\n".join(lines) + "\n")
             times.append(python_time("-m", "streamoom", "predict", path, *flags))
-    return max(times[1] - times[0], 0.0)
+    return max(times[2] - times[1], 0.0)
 
 
 def measure(length, size, keyed, seed):
