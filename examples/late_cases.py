@@ -1,7 +1,7 @@
 """Follow a help desk from its table of events to the open cases that will be late.
 
 The simulated desk works from 9 to 17 on weekdays. Trainees escalate most tickets, large orders take
-longer, and a ticket is late if it is still open three days after it came.
+longer, and a ticket is late if it is still open three days after it came. It needs pandas.
 
     python examples/late_cases.py
 """
@@ -9,11 +9,14 @@ longer, and a ticket is late if it is still open three days after it came.
 import random
 from collections.abc import Iterator
 from datetime import datetime, timedelta
-
-import pandas as pd
+from typing import TYPE_CHECKING
 
 import streamoom as so
 
+if TYPE_CHECKING:
+    import pandas as pd
+
+COLUMNS = ["case", "when", "activity", "desk", "amount"]
 OPENING = datetime(2024, 1, 1, 9)  # a Monday
 DEADLINE = timedelta(days=3)
 DESKS = ["senior 1", "senior 2", "senior 3", "trainee 1", "trainee 2"]
@@ -35,19 +38,24 @@ def steps(desk: str, amount: float, rng: random.Random) -> Iterator[tuple[str, f
     yield "close" if rng.random() < 0.9 else "cancel", 2
 
 
-def help_desk(n_cases: int, seed: int = 0) -> pd.DataFrame:
-    rng, rows, arrival = random.Random(seed), [], 0.0
+def events(n_cases: int, seed: int = 0) -> Iterator[tuple]:
+    rng, arrival = random.Random(seed), 0.0
     for case in range(n_cases):
         hours = arrival = arrival + rng.expovariate(5)
         desk, amount = rng.choice(DESKS), round(rng.lognormvariate(5.8, 1), 2)
-        rows.append((case, on_the_calendar(hours), "open", None, amount))
+        yield case, on_the_calendar(hours), "open", None, amount
         for activity, usual in steps(desk, amount, rng):
             hours += usual * rng.lognormvariate(0, 0.3)
-            rows.append((case, on_the_calendar(hours), activity, desk, None))
-    return pd.DataFrame(rows, columns=["case", "when", "activity", "desk", "amount"])
+            yield case, on_the_calendar(hours), activity, desk, None
 
 
-def main() -> pd.DataFrame:
+def help_desk(n_cases: int, seed: int = 0) -> "pd.DataFrame":
+    import pandas as pd  # here, so that samples.py runs without it
+
+    return pd.DataFrame(events(n_cases, seed), columns=COLUMNS)
+
+
+def main() -> "pd.DataFrame":
     everything = help_desk(3_000)
     now = on_the_calendar(8 * 71 + 4)  # a Tuesday, at 13
     log = everything[everything["when"] <= now]

@@ -1,4 +1,4 @@
-"""One model for each of many streams, on Apache Spark. It needs `streamoom[spark]`.
+"""One model for each of many streams, on Apache Spark. It needs the extra `spark`.
 
 These modules import without the extra, so that tools can walk the package. `score` asks for it.
 """

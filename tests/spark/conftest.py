@@ -14,7 +14,7 @@ def _spark_is_installed():
     if not shutil.which("java", path=os.path.join(home, "bin") if home else None):
         missing.append("Java")
     if missing:
-        reason = f"{', '.join(missing)} not found: Spark needs Java 17 and 'streamoom[spark]'"
+        reason = f"{', '.join(missing)} not found: Spark needs Java 17 and the extra 'spark'"
         (pytest.fail if os.environ.get("STREAMOOM_REQUIRE_SPARK") else pytest.skip)(reason)
 
 

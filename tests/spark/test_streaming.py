@@ -215,7 +215,7 @@ def test_only_a_streaming_frame_limits_arrow_batches_and_only_if_the_user_has_no
 @pytest.mark.usefixtures("no_empty_batches")
 def test_the_manual_runs(spark, tmp_path):
     """A mock and files of Kafka's columns stand in for the broker."""
-    batch, with_fields, subscribe, parse, *_ = re.findall(
+    batch, with_fields, subscribe, parse, write = re.findall(
         r"```python\n(.*?)```", (ROOT / "docs/spark.md").read_text(), re.S
     )
     names = {"spark": spark}
@@ -238,6 +238,12 @@ def test_the_manual_runs(spark, tmp_path):
     bits = [row.bits for row in feed.run(names["scored"]).orderBy("offset").collect()]
     first, second = so.Predictor(max_memory_mb=4).learn_sequence(["login"] * 2)
     assert bits == [first, None, second]
+
+    for folder in "checkpoints/events", "scored":
+        write = write.replace(f'"{folder}"', repr(str(tmp_path / "manual" / folder)))
+    exec(write, names)
+    (query,) = spark.streams.active
+    query.stop()
 
 
 def test_the_example_finds_the_intruder(spark):
