@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from streamoom.anomaly import SessionDetector as SessionDetector
     from streamoom.anomaly import SurpriseDetector as SurpriseDetector
     from streamoom.classifier import SNMLClassifier as SNMLClassifier
+    from streamoom.compiling import compile_kernels as compile_kernels
     from streamoom.context.nml import nml_codelength as nml_codelength
     from streamoom.context.nml import regret as regret
     from streamoom.context.suffix_tree import SuffixTree as SuffixTree
@@ -43,6 +44,7 @@ _HOMES = {
     "SuffixTree": "context.suffix_tree",
     "SuffixTreePredictor": "predictors.models",
     "SurpriseDetector": "anomaly",
+    "compile_kernels": "compiling",
     "fit_oom": "oom.learn.fit",
     "load": "_storage.archive",
     "nml_codelength": "context.nml",

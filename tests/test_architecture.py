@@ -17,7 +17,7 @@ LAYERS = [
     "oom snls",
     "predictors",
     "anomaly classifier features metrics",
-    "plot testing",
+    "compiling plot testing",
     "cli spark",
     "__main__",
 ]

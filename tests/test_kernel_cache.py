@@ -52,6 +52,18 @@ def test_a_read_only_installation_still_runs(start, monkeypatch):
     assert [start(), start()] == [False, False]
 
 
+def test_a_folder_that_was_filled_before_it_became_read_only_is_read(start, monkeypatch):
+    start()
+    monkeypatch.setattr(caching.CacheImpl, "_locator_classes", [])
+    assert start()
+
+
+def test_what_a_read_only_folder_lacks_is_kept_in_the_next(start, tmp_path, monkeypatch):
+    monkeypatch.setattr(caching.CacheImpl, "_locator_classes", [caching.InTreeCacheLocator])
+    assert [start(), start()] == [False, True]
+    assert not (tmp_path / "cache").exists()
+
+
 def test_the_key_covers_every_import_that_the_parser_finds():
     for module in FILES:
         assert {module, *imports(module)} <= cache.dependencies(module)

@@ -4,12 +4,12 @@ import hashlib
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cache
+from functools import cache, cached_property
 from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
-from numba.core.caching import FunctionCache
+from numba.core import caching
 
 _ROOT = Path(__file__).parents[2]
 # Parsing every module would take a tenth of a second, so only the imports are picked out.
@@ -18,25 +18,58 @@ _IMPORT = re.compile(r"\n[ \t]*(?:from +(streamoom[\w.]*) +)?import\b *(\([^)]*|
 _DOTTED_NAME = re.compile(r"[\w.]+")
 
 
-class KernelCache(FunctionCache):  # type: ignore[misc]
-    """numba's cache, but a damaged entry is compiled again and an unwritable one is left out."""
+class _ChosenFolder(caching.UserProvidedCacheLocator):  # type: ignore[misc]
+    def ensure_cache_path(self) -> None:
+        pass
+
+
+class _PackageFolder(caching.InTreeCacheLocator):  # type: ignore[misc]
+    def ensure_cache_path(self) -> None:
+        pass
+
+
+class _FirstChoice(caching.CompileResultCacheImpl):  # type: ignore[misc]
+    _locator_classes = (_ChosenFolder, _PackageFolder)
+
+
+class KernelCache(caching.FunctionCache):  # type: ignore[misc]
+    """numba's cache, but a damaged entry is compiled again and an unwritable one is left out.
+
+    numba passes over a folder that it cannot write to, such as one that root filled in an image.
+    This reads it all the same, and keeps new entries in the folder that numba would choose.
+    """
+
+    _impl_class = _FirstChoice
+    n_unsaved = 0  # of all the kernels that this process has compiled
+
+    @cached_property
+    def _writable(self) -> Any:
+        try:
+            return caching.FunctionCache(self._py_func)
+        except (RuntimeError, OSError):  # no folder is writable
+            return caching.NullCache()
 
     def load_overload(self, signature: Any, context: Any) -> Any:
+        with suppress(Exception):  # unpickling a damaged file can raise any
+            if compiled := super().load_overload(signature, context):
+                return compiled
         try:
-            return super().load_overload(signature, context)
-        except Exception:  # unpickling a damaged file can raise any
+            return self._writable.load_overload(signature, context)
+        except Exception:
             self._discard_entries()
             return None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         try:
-            super().save_overload(signature, compiled)
+            self._writable.save_overload(signature, compiled)
+            KernelCache.n_unsaved += self._writable.cache_path is None
         except Exception:
+            KernelCache.n_unsaved += 1
             self._discard_entries()  # the index may now name a file that holds older code
 
     def _discard_entries(self) -> None:
         with suppress(OSError):
-            self.flush()
+            self._writable.flush()
 
 
 @cache

@@ -4,6 +4,7 @@ import io
 import os
 import signal
 import sys
+import warnings
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -11,6 +12,7 @@ import click
 
 from streamoom.cli import options
 from streamoom.cli.terminal import escaped
+from streamoom.compiling import USES, compile_kernels
 
 
 class _Commands(click.Group):
@@ -170,3 +172,30 @@ def forecast(
     return forecasting.run(
         settings, forecasting.Request(horizon, level, season, point, decimal, as_json)
     )
+
+
+@main.command("compile")
+@click.argument("uses", type=click.Choice(USES), nargs=-1, metavar="[USE]...")
+def compile_ahead(uses: tuple[str, ...]) -> None:
+    """Compile the kernels now, so that no later run has to.
+
+    Everything takes a few minutes the first time. To prepare less, name what you use:
+
+    \b
+    predictor  Predictor, as in predict and watch
+    records    the same for events with times or other fields
+    contexts   SuffixTreePredictor
+    markov     MarkovPredictor, and the judging of whole sessions
+    oom        OOMPredictor, OOM and fit_oom
+    numbers    forecasts, regression, and alarms on numbers
+    logs       the templates of raw log lines
+    counts     SNMLClassifier, SuffixTree, nml_codelength and regret
+    """
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", "the kernels could not be kept")
+        for use in uses or USES:
+            try:
+                compile_kernels(use)
+            except RuntimeWarning as warning:
+                raise click.ClickException(str(warning)) from None
+            click.echo(f"{use}: ready")
