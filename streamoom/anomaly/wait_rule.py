@@ -49,6 +49,8 @@ _BURST_BITS, _BURST_RATE, _USUAL_SHARE, _BURST_SLACK = 20.0, 8, 0.1, 2.0
 _LASTING = 400  # events, after which a burst is the key's new pace
 _FREQUENT = 1_000  # events; a burst that comes this soon after another is usual from then on
 _PEAK_MEMORY = 50_000  # events
+# A burst's bits grow with its length, and where bursts are usual their lengths vary widely.
+_LENGTH_HEADROOM = 4.0
 _KEY_ROWS = 2048
 
 _FIRST_GAP, _N_GAPS = situations.BURST, situations.EARLIER_GAP + 1 - situations.BURST
@@ -130,7 +132,7 @@ class WaitRule:
         threshold, rows = _threshold(self._tables.windows), self._tables.keys[:-1]
         late = np.flatnonzero(bits > threshold)
         late = late[starts[late].argsort(kind="stable")]
-        bursting = rows[rows["is_reported"] & (rows["length"] + 1 < _LASTING)]
+        bursting = rows[(rows["peak"] > _BURST_BITS) & (rows["length"] + 1 < _LASTING)]
         allowed = {row.hash: row.tail_wait * 2 ** (threshold - _TAIL_BITS) for row in bursting}
         return [
             keys[place]
@@ -231,10 +233,11 @@ def judge_wait(
     tail_wait, threshold = _tail_wait(cdf, waits.week, start), _threshold(tables.windows)
     bits = _long_bits(tail_wait, waits.week, start, seconds)
     # The return from a burst to the earlier pace is no silence, whatever the model now expects.
-    in_burst = key.is_reported and key.length < _LASTING
+    # After a usual burst, which raised no alarm, it is also a sample of waits.
+    in_burst = key.peak > _BURST_BITS and key.length < _LASTING
     is_return = in_burst and seconds <= key.tail_wait * 2 ** (threshold - _TAIL_BITS)
     is_silence = bits > threshold and not is_return
-    if seconds > 0 and not (is_copy or is_silence or is_return):
+    if seconds > 0 and not (is_copy or is_silence or (is_return and key.is_reported)):
         _add_bits(tables.windows, bits, False)
 
     # The model soon learns that short waits follow short waits, which would hide the next burst.
@@ -248,9 +251,10 @@ def judge_wait(
             tables.situation[place] = key.gaps[place - _FIRST_GAP] if is_gap else situation[place]
         durations.predict(waits, rows, tables.situation, cdf)
     gain = -math.inf if is_silence else _burst_gain(cdf, waits.week, start, seconds)
-    if in_burst and seconds * _BURST_RATE <= key.tail_wait:
+    if in_burst and key.is_reported and seconds * _BURST_RATE <= key.tail_wait:
         gain = max(gain, 0.0)
-    is_burst = accumulate(key, head, gain, _BURST_BITS, job != WARM_UP)
+    least = _LENGTH_HEADROOM * head.usual_peak if head.usual_peak > _BURST_BITS else _BURST_BITS
+    is_burst = accumulate(key, head, gain, least, job != WARM_UP)
 
     if is_silence:
         return SILENCE, bits

@@ -54,8 +54,8 @@ def test_a_steady_stream_raises_no_alarm(kind):
 @pytest.mark.parametrize("kind", ["bursty", "two paces", "pareto"])
 def test_a_wild_stream_keeps_to_the_guarantee(kind):
     found = reasons(timed(), beats(waits_of(kind, 30_000).cumsum()))
-    assert len(found) <= 8
-    assert sum(t > 10_000 for t in found) <= 2
+    assert len(found) <= 4
+    assert list(found.values()).count("burst") <= 2
 
 
 @pytest.mark.parametrize("kind", ["poisson", "periodic", "jitter", "ties"])
@@ -84,10 +84,11 @@ def test_one_lost_heartbeat_is_no_alarm_and_two_are(n_lost, found):
     assert reasons(timed(), beats(times)) == found
 
 
-def test_bursts_that_keep_coming_are_usual_after_two():
-    waits = waits_of("jitter", 3_000)
-    waits[1_000:][np.arange(2_000) % 400 < 30] = 0.1
-    assert [t // 100 for t in reasons(timed(), beats(waits.cumsum()))] == [10, 14]
+@pytest.mark.parametrize(("last_length", "found"), [(30, []), (90, []), (300, [31])])
+def test_bursts_that_keep_coming_are_usual_after_two_unless_far_longer(last_length, found):
+    waits = waits_of("jitter", 3_400)
+    waits[1_000:3_000][np.arange(2_000) % 400 < 30] = waits[3_000:][:last_length] = 0.1
+    assert [t // 100 for t in reasons(timed(), beats(waits.cumsum()))] == [10, 14, *found]
 
 
 def test_a_silence_and_the_backlog_after_it_are_one_incident():
