@@ -13,7 +13,7 @@ from streamoom._storage.state import State
 from streamoom.anomaly.monitors import NumberMonitor, SymbolMonitor
 from streamoom.anomaly.rate import GREATEST_RATE, LEAST_RATE
 from streamoom.anomaly.scores import Surprise
-from streamoom.logs.lines import CONTINUATION
+from streamoom.logs.traces import CONTINUATION
 from streamoom.predictors.base import SymbolPredictor
 
 

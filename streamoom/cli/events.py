@@ -11,13 +11,13 @@ import numpy as np
 
 from streamoom._native.jit import Floats, Integers
 from streamoom.cli import raw_lines
-from streamoom.cli.reading import dates, decimals
+from streamoom.cli.reading import dates, decimals, log_dates
 from streamoom.cli.reading.names import plain
 from streamoom.cli.reading.reader import Reader
 from streamoom.cli.reading.rows import ATTRIBUTE, INDENTED, Rows
 from streamoom.cli.store import Store
 from streamoom.cli.terminal import quoted
-from streamoom.logs import lines
+from streamoom.logs import stamps
 from streamoom.predictors.columns import field_names
 
 _MASK = partial(re.compile(r"\b[^\W\d]*+\d\w*").sub, "#")  # for each word with a digit
@@ -76,13 +76,17 @@ class Interpreter:
     def _finds_stamps(self) -> bool:
         if self.has_numbers or self._settings.time == ("none",):
             return False
+        first, note, given = self._reader.first_values, self._store.note, self._settings.date_format
+        shown = given or log_dates.date_format(self._reader, note.latest_time)
+        note.date_format = shown or note.date_format
         # A lone word, such as an id of ten digits, is a symbol.
-        first = self._reader.first_values
-        found = [stamp for line in first if " " in line and (stamp := lines.timestamp(line))]
+        found = [s for line in first if " " in line and (s := stamps.timestamp(line, shown))]
+        if given and first and not found:
+            self._source.fail(None, f"no line has a stamp that fits --date-format {given}")
         if found and (offset := found[0].utcoffset()) is not None:
             self._offset = offset.total_seconds()
         is_stamped = len(found) >= max(_LEAST_STAMPED * len(first), 1)
-        return is_stamped or self._store.note.latest_time is not None
+        return is_stamped or note.latest_time is not None
 
     def _finds_times(self) -> bool:
         column = self._reader.time_column
@@ -166,11 +170,12 @@ class Interpreter:
     def _times(self, rows: Rows) -> Floats:
         note, times = self._store.note, rows.times
         if times is None:
-            times = np.array(lines.seconds(rows.values), float)
+            times = np.array(stamps.seconds(rows.values, note.date_format), float)
         if not (is_known := abs(times) < _LATEST_TIME).all():
             before = note.latest_time
             if before is None:
-                first = filter(math.isfinite, lines.seconds(self._reader.first_values))
+                seconds = stamps.seconds(self._reader.first_values, note.date_format)
+                first = filter(math.isfinite, seconds)
                 before = times[is_known.argmax()] if is_known.any() else next(first, 0.0)
             latest = np.maximum.accumulate(np.where(is_known, np.arange(1, len(times) + 1), 0))
             times = np.append(before, times)[latest]

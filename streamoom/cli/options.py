@@ -58,7 +58,7 @@ class Settings:
             "--key": self.key is not None,
             "--attribute": bool(self.attributes),
             "--time": self.time not in ((), ("none",)),
-            "--date-format": self.date_format is not None,
+            "--date-format": self.date_format is not None and bool(self.cut or self.numeric),
             "--delimiter": self.delimiter is not None and not self.sessions,
         }.items():
             if is_given and self.column is None:

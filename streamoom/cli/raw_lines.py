@@ -1,9 +1,9 @@
-"""Finds the symbol, the key and the time in the lines of a raw log."""
+"""Finds the symbol and the key in the lines of a raw log."""
 
 import re
 from collections.abc import Sequence
 
-from streamoom.logs import lines
+from streamoom.logs import traces
 from streamoom.logs.masking import VARIABLE
 from streamoom.logs.templates import EVENT, LogTemplates
 
@@ -47,7 +47,7 @@ class Templater:
         if " " not in text and "\t" not in text:
             self._is_in_trace = self._follows_message and (
                 (self._is_in_trace and indent > self._margin)
-                or lines.continues(text, self._is_in_trace)
+                or traces.continues(text, self._is_in_trace)
             )
             if self._is_in_trace:
                 return None
@@ -56,7 +56,7 @@ class Templater:
         x = {self._templates.on: line if indent > self._margin else text}
         self._templates.learn_one(x)
         x = self._templates.transform_one(x)
-        self._follows_message, self._is_in_trace = True, lines.CONTINUATION in x
+        self._follows_message, self._is_in_trace = True, traces.CONTINUATION in x
         if self._is_in_trace:
             return None
         self._margin = indent

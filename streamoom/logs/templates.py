@@ -14,7 +14,7 @@ from streamoom._core.interrupts import deferred_interrupts
 from streamoom._core.lru import Recent
 from streamoom._core.symbols import Symbol, brief, check_symbol, field_of, footprint
 from streamoom._storage.state import State, require
-from streamoom.logs import lexicon, lines
+from streamoom.logs import lexicon, stamps, traces
 from streamoom.logs.masking import VARIABLE, Masker
 
 EVENT = "event"
@@ -97,14 +97,14 @@ class LogTemplates(Estimator, base.Transformer):
         return line
 
     def _continues(self, line: str) -> bool:
-        return self._last[1] is not None and lines.continues(line, self._in_trace)
+        return self._last[1] is not None and traces.continues(line, self._in_trace)
 
     def learn_one(self, x: Features) -> None:
         """Learn the line's kind."""
         if type(line := x.get(self._field)) is not str:
             line = self._line(x)
         with self._lock:
-            if line[:1] not in lines.OPENING_CHARACTERS and self._continues(line):
+            if line[:1] not in traces.OPENING_CHARACTERS and self._continues(line):
                 self._in_trace = self._in_trace or bool(line.strip())
                 self._last = _NO_LINE, self._last[1]
                 return
@@ -124,7 +124,7 @@ class LogTemplates(Estimator, base.Transformer):
         line = self._line(x)
         with self._lock:
             if self._continues(line):
-                return {**x, EVENT: self._last[1], lines.CONTINUATION: True}
+                return {**x, EVENT: self._last[1], traces.CONTINUATION: True}
             shape = self._masker.shape(line)
             return {**x, EVENT: (self._kinds.entries.get(shape) or self._match(shape)[1]).event}
 
@@ -175,17 +175,21 @@ class LogTemplates(Estimator, base.Transformer):
             return next((kind.template for kind in kinds if kind.event == event), event)
 
     @staticmethod
-    def timestamp(line: str) -> datetime | None:
+    def timestamp(line: str, date_format: str | None = None) -> datetime | None:
         """The time stamp in the first 120 characters of a line, or None.
 
-        It reads ISO 8601, dates that name their month, as syslog's and Apache's do, and Unix time
-        at the start of the line. A missing year is the latest possible one.
+        It reads ISO 8601, dates that name their month, as syslog's and Apache's do, the stamps of
+        Android, glog and Hadoop, and Unix time at the start of the line. A missing year is the
+        latest possible one. A date that has several readings, as 01/02/24 has, needs its
+        `date_format` in the codes of `strptime`.
 
         >>> import streamoom as so
         >>> so.LogTemplates.timestamp("[Mon Jan 29 08:15:00 2024] started")
         datetime.datetime(2024, 1, 29, 8, 15)
+        >>> so.LogTemplates.timestamp("17/06/09 20:10:40 INFO started", "%y/%m/%d")
+        datetime.datetime(2017, 6, 9, 20, 10, 40)
         """
-        return lines.timestamp(line)
+        return stamps.timestamp(line, date_format)
 
     @property
     def nbytes(self) -> int:

@@ -4,7 +4,7 @@ import json
 import math
 import random
 import uuid
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 
 import pytest
 from hypothesis import given
@@ -13,7 +13,8 @@ from hypothesis import strategies as st
 import streamoom as so
 from streamoom._storage import archive
 from streamoom.cli import sessions
-from streamoom.logs.lines import seconds
+from streamoom.cli.reading import source
+from streamoom.logs.stamps import seconds
 
 START = datetime(2024, 1, 29)
 MESSAGES = ["accept from 10.0.0.{n}", "user {name} logged in", "reply {id} sent in {n} ms"]
@@ -21,6 +22,7 @@ STAMPS = [
     *("%Y-%m-%dT%H:%M:%S.%fZ", "%Y-%m-%d %H:%M:%S,%f", "%b %d %H:%M:%S", "%Y-%m-%d %H:%M:61"),
     *("[%d/%b/%Y:%H:%M:%S +0130]", "%b %d, %Y %I:%M:%S %p", "%a %b %d %H:%M:%S %Y", "none"),
     *("1700000000.5 %Y-%m-%d %H:%M:%S", "up 1:00:00 %Y-%m-%d %H:%M:%S", "%Y-13-%d %H:%M:%S"),
+    *("%d.%m.%Y %H:%M:%S", "%y/%m/%d %H:%M:%S", "I%m%d %H:%M:%S.%f", "%y%m%d %H%M%S %H:%M:%S"),
 ]
 JAVA = ["java.lang.NullPointerException", "\tat a.B.run(B.java:7)", "Caused by: a.BadError: x"]
 PYTHON = ["Traceback (most recent call last):", '  File "a.py", line 1', "    main()", "KeyError"]
@@ -83,6 +85,31 @@ def test_the_quick_reading_of_stamps_equals_the_plain_one(stamps):
     plain = (so.LogTemplates.timestamp(line) for line in texts)
     expected = [t.replace(tzinfo=t.tzinfo or UTC).timestamp() if t else math.nan for t in plain]
     assert seconds(texts) == pytest.approx(expected, abs=1e-6, rel=0, nan_ok=True)
+
+
+@pytest.mark.parametrize("form", ["%y/%m/%d", "%d/%m/%y", "%m/%d/%y", "%m/%d/%Y", "%d.%m.%Y"])
+def test_the_next_day_shows_the_order_of_a_date(shell, monkeypatch, form):
+    monkeypatch.setattr(source, "_BLOCK_BYTES", 512)
+    times = [datetime(2011, 6, 9, 23, 55) + timedelta(seconds=t) for t in range(400)]
+    lines = [f"{time:{form} %H:%M:%S} INFO job done" for time in times]
+    result = shell.run("watch --alarms-only", text([*lines, lines[-1].replace("job", "disk")]))
+    assert json.loads(result.stdout)["time"] == "2011-06-10T00:01:39"
+    assert "--date-format" not in result.stderr
+
+
+def test_a_date_that_stays_in_doubt_is_named_unless_it_is_recent_or_described(shell):
+    def last_time(options, stamp):
+        result = shell.run(f"predict {options}", f"{stamp} 20:10:40 job done\n")
+        note = archive.load_with_note(options.split()[1])[1]
+        return datetime.fromtimestamp(note["latest_time"], UTC).date(), result.stderr
+
+    day, warning = last_time("--state a", "17/06/09")
+    assert day == date(2017, 6, 9)
+    assert "taken for 09 June 2017: if it is not, give --date-format %d/%m/%y" in warning
+    assert last_time("--state b --date-format %d/%m/%y", "17/06/09") == (date(2009, 6, 17), "")
+    assert last_time("--state b", "18/06/09") == (date(2009, 6, 18), "")
+    assert last_time("--state c", f"{date.today():%d/%m/%y}") == (date.today(), "")
+    assert "no line has a stamp" in shell.error("watch --date-format %Y", "17/06/09 20:10:40 a\n")
 
 
 def test_only_lines_of_several_words_get_templates(shell):

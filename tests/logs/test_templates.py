@@ -214,6 +214,12 @@ MOMENT = datetime(2024, 1, 29, 8, 15, 30)
             MOMENT.replace(tzinfo=timezone(timedelta(hours=-5))),
         ),
         ("1706516130 up", MOMENT.replace(tzinfo=UTC)),
+        ("1706516130250 up", MOMENT.replace(microsecond=250_000, tzinfo=UTC)),
+        ("1/29/2024, 8:15:30 AM up", MOMENT),
+        ("[29.01.2024 08:15:30] up", MOMENT),
+        ("20240129-08:15:30:606|up", MOMENT),
+        ("240129 081530 148 INFO dfs.DataNode", MOMENT),
+        ("241329 081530 bytes", None),
         ("01/02/24 08:15:30 which month?", None),
         ("2024-13-29 08:15:30", None),
         ("sent 1706516130 bytes", None),
@@ -226,4 +232,10 @@ def test_time_stamps(text, expected):
 @pytest.mark.parametrize("days", [0, 100, 300])
 def test_a_stamp_with_no_year_is_the_latest_such_day(days):
     moment = datetime.now().replace(microsecond=0) - timedelta(days)
-    assert so.LogTemplates.timestamp(f"{moment:%b %e %T} web1 cron[7]: ran") == moment
+    for form in "%b %e %T", "%m-%d %T", "I%m%d %T":
+        assert so.LogTemplates.timestamp(f"{moment:{form}} web1 cron[7]: ran") == moment
+
+
+@pytest.mark.parametrize("form", ["%y/%m/%d", "%y/%m/%d %H:%M:%S", "%y/%m/%dT%T"])
+def test_a_format_settles_a_date_with_several_readings(form):
+    assert so.LogTemplates.timestamp("24/01/29 08:15:30 up", form) == MOMENT

@@ -39,8 +39,7 @@ class Reader:
         self._usual_format = usual_format
         self.progress: Progress | None = None
         if bookmarks is not None and settings.is_file:
-            again = partial(Reader, settings, stop, None, usual_format, quiet=True)
-            self.progress = Progress(settings.file, bookmarks, lambda: again().in_file_order())
+            self.progress = Progress(settings.file, bookmarks, lambda: self.again().in_file_order())
         self.table = None if settings.column is None else _open_table(self.source)
         self._sample = self.table.sample() if self.table else {}
         self.time_column = times.find(self.source, self._sample)
@@ -56,6 +55,10 @@ class Reader:
             first = [] if (rows := next(lines, None)) is None else [rows]
             self._lines = chain(first, lines)
             self.first_values = [line for rows in first for line in rows.values[:_SAMPLED_LINES]]
+
+    def again(self) -> "Reader":
+        """A quiet reader of the same file, from its start."""
+        return Reader(self._settings, self.source.stop, None, self._usual_format, quiet=True)
 
     def sample(self, name: str) -> list[str]:
         """The first few cells of a column."""
