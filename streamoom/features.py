@@ -8,7 +8,15 @@ from streamoom._core.estimator import Estimator, Features, max_bytes
 from streamoom._core.interrupts import deferred_interrupts
 from streamoom._core.lru import Recent
 from streamoom._core.parameters import flag, whole_number
-from streamoom._core.symbols import Symbol, check_key, check_symbol, footprint, key_of, spelling
+from streamoom._core.symbols import (
+    Symbol,
+    check_key,
+    check_symbol,
+    end_symbols,
+    footprint,
+    key_of,
+    spelling,
+)
 from streamoom._storage.state import State, checked_int, require
 
 MAX_ORDER = 1_000
@@ -29,7 +37,7 @@ class History(Estimator, base.Transformer):
     key
         The field of `x` that tells interleaved sequences apart.
     end
-        A symbol that closes its sequence.
+        A symbol that closes its sequence, or a list of them.
     one_hot
         Give numbers, which every learner takes. False gives the symbols themselves, as in
         `{"lag1": "open"}`, which suits trees with `nominal_attributes`.
@@ -49,18 +57,19 @@ class History(Estimator, base.Transformer):
         self,
         order: int = 3,
         key: Symbol = None,
-        end: Symbol = None,
+        end: Any = None,
         one_hot: bool = True,
         max_memory_mb: float = 256,
     ) -> None:
         self.order, self.key, self.end = order, key, end
         self.one_hot, self.max_memory_mb = one_hot, max_memory_mb
         order = whole_number("order", order, 0, MAX_ORDER)
-        for name, value in ("key", key), ("end", end):
-            if value is not None:
-                check_symbol(value, name)
+        if key is not None:
+            check_symbol(key, "key")
+        if isinstance(end, list | set):
+            end = end_symbols(end)
         self._one_hot = flag("one_hot", one_hot)
-        self._field, self._ends = key, frozenset(() if end is None else (end,))
+        self._field, self._ends = key, frozenset(end_symbols(end))
         self._names = [f"lag{lag + 1}" for lag in range(order)]
         self._start: Lags = (None,) * order
         self._open = Recent[Lags](max_bytes(max_memory_mb), footprint)

@@ -78,10 +78,12 @@ class Codelength(MultiClassMetric):
 
     @property
     def bigger_is_better(self) -> bool:
+        """False: fewer bits are better."""
         return False
 
     @property
     def requires_labels(self) -> bool:
+        """False: the metric takes probabilities."""
         return False
 
     def __repr__(self) -> str:

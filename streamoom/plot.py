@@ -9,6 +9,7 @@ Each function draws on `ax`, or on a new figure, and returns the axes.
 """
 
 import os
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice, pairwise
 from typing import Any
@@ -18,7 +19,10 @@ from numpy.typing import ArrayLike
 
 from streamoom._core.parameters import number
 from streamoom._core.symbols import Symbol
+from streamoom._core.text import escaped
 from streamoom._native.jit import Floats
+from streamoom.oom.letters import UNSET, Inputs
+from streamoom.oom.model import OOM
 
 try:
     from matplotlib.axes import Axes
@@ -47,15 +51,20 @@ def surprise(
 ) -> Axes:
     """Each event's bits and their running mean.
 
-    `alarms` has a truth value for each event, and `threshold` a number. `labels` names some of
-    the events, by their index. In a long stream each spike is the highest of its stretch.
+    `alarms` has a truth value for each event, and `threshold` is one number or one for each.
+    `labels` names some of the events, by their index. In a long stream each spike is the highest of
+    its stretch. An event whose bits are NaN, as those of a row that Spark could not score, shows 0.
     """
     values = _series("bits", bits)
+    if np.isinf(values).any():
+        raise ValueError(f"bits must be finite, and bits[{np.isinf(values).argmax()}] is not")
+    values = np.nan_to_num(values)
     starts = np.arange(0, len(values), -(-len(values) // _MOST_BINS))
     edges = np.append(starts, len(values)).astype(float)
     means = np.add.reduceat(values, starts) / np.diff(edges)
     ax = surprise_in_bins(edges, means, np.maximum.reduceat(values, starts), ax)
     if threshold is not None:
+        threshold = threshold if np.ndim(threshold) else np.full(len(values), threshold)
         limits = _series("threshold", threshold, len(values))[starts]
         ax.plot(starts + 1, limits, "--", color=_GREY, linewidth=1, label="threshold")
     if alarms is not None:
@@ -109,16 +118,24 @@ def weights(history: Mapping[int, Mapping[str, float]], ax: Axes | None = None) 
     return _with_legend(_counting(ax))
 
 
-def states(oom: Any, symbols: Iterable[Symbol], ax: Axes | None = None) -> Axes:
+def states(
+    oom: OOM,
+    symbols: Iterable[Symbol],
+    ax: Axes | None = None,
+    *,
+    inputs: Inputs = None,
+    missing: Any = UNSET,
+) -> Axes:
     """The path of an OOM's state through the first 5,000 symbols, coloured by the last symbol.
 
     States are projected on the plane in which they vary most. Arrows show the first moves.
+    `inputs` and `missing` are as in the model's own methods.
     """
     first = islice(symbols, _MOST_STATES)
     word = [symbol.item() if isinstance(symbol, np.generic) else symbol for symbol in first]
     if not word:
         raise ValueError("symbols is empty")
-    path = _path(oom, word)
+    path = oom._states(word, None if inputs is None else islice(inputs, _MOST_STATES), missing)
     centred = path - path.mean(0)
     directions = np.linalg.svd(centred, full_matrices=False).Vh[:2]
     points = np.pad(centred @ directions.T, ((0, 0), (0, 2 - len(directions))))
@@ -128,25 +145,14 @@ def states(oom: Any, symbols: Iterable[Symbol], ax: Axes | None = None) -> Axes:
     arrow = {"arrowstyle": "->", "color": "#B0B0B0", "linewidth": 0.7, "shrinkA": 4, "shrinkB": 4}
     for before, then in islice(moves, _MOST_ARROWS):
         ax.annotate("", then, before, arrowprops=arrow, zorder=1)
-    commonest = sorted(dict.fromkeys(word), key=word.count, reverse=True)[: len(_COLOURS)]
+    commonest = [symbol for symbol, _ in Counter(word).most_common(len(_COLOURS))]
     for symbol, colour in zip(commonest, _COLOURS, strict=False):
-        after = points[[each == symbol for each in word]]
+        after = points[[each in {symbol} for each in word]]
         label = f"after {_label(repr(symbol))}"
         ax.scatter(after[:, 0], after[:, 1], s=22, color=colour, label=label, zorder=3)
     if len(rare := points[[each not in commonest for each in word]]):
         ax.scatter(rare[:, 0], rare[:, 1], s=8, color=_GREY, label="after others", zorder=2)
     return _with_legend(ax)
-
-
-def _path(oom: Any, word: list[Symbol]) -> Floats:
-    if oom.floor > 0:  # an estimated model repairs its state, which only it knows how to do
-        return np.array([oom.state_after(word[: t + 1]) for t in range(len(word))])
-    oom.state_after(word)  # names a symbol that the model rules out or does not know
-    operators, path = dict(zip(oom.alphabet, oom.operators, strict=True)), [oom.start]
-    for symbol in word:
-        state = operators[symbol] @ path[-1]
-        path.append(state / state.sum())
-    return np.array(path[1:])
 
 
 def forecast(
@@ -162,6 +168,8 @@ def forecast(
     `actual` is what then happened. `start` is the number of the first value of `past`.
     """
     values, level = np.array(list(past), float), number("level", level, 0, 1)
+    if not distributions:
+        raise ValueError("distributions is empty: pass what forecast_dist gives")
     steps = start + len(values) + np.arange(len(distributions))
     ax = _axes(ax, "step", "value")
     ax.plot(start + np.arange(len(values)), values, color=_GREY, linewidth=1.1, label="past")
@@ -221,9 +229,9 @@ def _annotate(ax: Axes, place: tuple[float, float], text: str) -> None:
 
 
 def _label(text: str, longest: int = _LONGEST_LABEL) -> str:
-    """Short, printable, and not read as mathematics."""
+    """The text made short and printable, and kept from being read as mathematics."""
     text = text if len(text) <= longest else text[: longest - 3] + "..."
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text).replace("$", r"\$")
+    return escaped(text).replace("$", r"\$")
 
 
 def _series(name: str, values: ArrayLike, length: int | None = None) -> Floats:

@@ -20,7 +20,7 @@ from streamoom._core.symbols import Symbol, brief, end_symbols
 from streamoom.predictors.records.schema import names_of
 
 MakeModel: TypeAlias = Callable[[], Any]
-Events: TypeAlias = Iterable[tuple[dict[Any, Any], Any]]
+Pairs: TypeAlias = Iterable[tuple[dict[Any, Any], Any]]  # of x and y
 
 # For values that agree in exact arithmetic. Parts of a model may work in single precision.
 TOLERANCE = 1e-5
@@ -112,7 +112,7 @@ def check_copies(make_model: MakeModel, symbols: Sequence[Any], cut: int) -> Non
         _require_same_prediction(model, twin, what)
 
 
-def check_no_leak(make_model: MakeModel, events: Events) -> None:
+def check_no_leak(make_model: MakeModel, events: Pairs) -> None:
     """An event's own attributes and time do not inform its prediction.
 
     `events` are pairs of `x` and `y`. The model names those fields in `attributes` and `time`.
@@ -146,7 +146,7 @@ def check_frame_equals_loop(make_model: MakeModel, frame: Any, symbol: Any) -> N
         _require_same_prediction(looped, bulked, "a frame leaves another model than the loop", key)
 
 
-def check_waits(make_model: MakeModel, events: Events) -> None:
+def check_waits(make_model: MakeModel, events: Pairs) -> None:
     """After each event that leaves its sequence open, the wait has a proper distribution.
 
     Its cdf rises from 0 below zero seconds to 1, and agrees with its quantiles.

@@ -1,6 +1,8 @@
 """Imports go one way, and the reference names everything public."""
 
 import ast
+import inspect
+import re
 from graphlib import TopologicalSorter
 from pathlib import Path
 
@@ -59,3 +61,15 @@ def test_the_reference_has_every_public_name_and_member(name):
     own = [kind for kind in getattr(public, "__mro__", ()) if "streamoom" in kind.__module__]
     members = {member for kind in own for member in vars(kind) if not member.startswith("_")}
     assert [each for each in (name, *members) if f"`{each}" not in reference] == []
+
+
+@pytest.mark.parametrize("name", [name for name in so.__all__ if name != "metrics"])
+def test_help_describes_every_public_member_and_parameter(name):
+    public = getattr(so, name)
+    own = [kind for kind in getattr(public, "__mro__", ()) if "streamoom" in kind.__module__]
+    members = {member for kind in own for member in vars(kind) if not member.startswith("_")}
+    described = [member for member in members if inspect.getdoc(getattr(public, member))]
+    assert (bool(public.__doc__), set(described)) == (True, members)
+    if own and not issubclass(public, Exception):
+        parameters = inspect.signature(public).parameters
+        assert set(parameters) <= set(re.findall(r"\w+", public.__doc__))

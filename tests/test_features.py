@@ -28,6 +28,14 @@ def test_lags_are_those_of_the_keys_own_sequence(events, order, end):
         sequences[key] = [] if symbol == end else [*sequences[key], symbol]
 
 
+@pytest.mark.parametrize("end", [["paid", "lost"], {"paid", "lost"}])
+def test_any_of_several_symbols_can_close_a_sequence(end):
+    history = pickle.loads(pickle.dumps(so.History(1, end=end).clone()))
+    for symbol, n_open in ("open", 1), ("paid", 0), ("open", 1), ("lost", 0):
+        history.learn_one({}, symbol)
+        assert history.n_open_keys == n_open
+
+
 def test_one_hot_names_tell_a_number_from_its_text():
     history = so.History(3)
     history.learn_one({}, 7)

@@ -33,11 +33,14 @@ def test_weights_are_stacked_up_to_one():
 
 @pytest.mark.parametrize("floor", [0, 1e-6])
 def test_states_keep_their_distances(floor):
-    clock, word = so.OOM.probability_clock(), [0, 0, 0, 1, 0]
-    points = (
-        plot.states(so.OOM(clock.operators, clock.start, floor=floor), word).lines[0].get_xydata()
+    moves = np.random.default_rng(0).dirichlet(np.ones(3), (2, 3))
+    hmm = so.OOM.from_hmm(moves, [[0.9, 0.1], [0.5, 0.5], [0.2, 0.8]], [1, 0, 0])
+    oom = so.OOM(hmm.operators, hmm.start, "ab", floor, other="b")
+    word, inputs = "aa?bxa", [0, 1, 1, 0, 1, 0]
+    points = plot.states(oom, word, inputs=inputs, missing="?").lines[0].get_xydata()
+    states = np.array(
+        [oom.state_after(word[:t], inputs=inputs[:t], missing="?") for t in range(1, 7)]
     )
-    states = np.array([clock.state_after(word[: t + 1]) for t in range(len(word))])
     distances = [np.linalg.norm(each - each[0], axis=1) for each in (points, states)]
     assert distances[0] == pytest.approx(distances[1], abs=1e-3)
 
@@ -57,3 +60,13 @@ def test_series_of_other_lengths_are_refused():
         plot.surprise([1, 2], alarms=[True])
     with pytest.raises(ValueError, match="at least one"):
         plot.surprise([])
+    with pytest.raises(ValueError, match=r"bits\[1\] is not"):
+        plot.surprise([1, np.inf])
+    with pytest.raises(ValueError, match="distributions is empty"):
+        plot.forecast([1.0], [])
+
+
+def test_a_row_without_bits_shows_none_and_a_threshold_can_be_one_number():
+    axes = plot.surprise([1, np.nan, 3], threshold=2)
+    assert axes.patches[0].get_data().values.tolist() == [1, 0, 3]
+    assert axes.lines[1].get_ydata().tolist() == [2, 2, 2]

@@ -20,7 +20,7 @@ _FLOAT = struct.Struct(">d")
 
 
 def encode(value: Any, arrays: list[NDArray[Any]]) -> Any:
-    """Arrays are appended to `arrays`, and referred to by their place."""
+    """A value as JSON. Arrays are appended to `arrays`, and referred to by their place."""
     kind = type(value)
     if kind in _PLAIN:
         return value

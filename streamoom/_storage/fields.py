@@ -20,11 +20,11 @@ from typing import Any, NamedTuple, TypeVar, get_args, get_origin, get_type_hint
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from streamoom._storage.state import LARGEST, State, checked_array, require
+from streamoom._storage.state import LARGEST_COUNT, State, checked_array, require
 
 Holder = TypeVar("Holder")
 
-SIGNED = (-LARGEST, LARGEST)
+SIGNED = (-LARGEST_COUNT, LARGEST_COUNT)
 UNLIMITED = (-np.inf, np.inf)  # for hashes, sets of bits and any finite number
 
 
@@ -32,7 +32,7 @@ class Saved(NamedTuple):
     """The least and the greatest value of a field, and an array's shape (None: any length)."""
 
     low: float | str = 0
-    high: float | str = LARGEST
+    high: float | str = LARGEST_COUNT
     shape: tuple[int | str | None, ...] = ()
 
     def sized(self, sizes: dict[str, float]) -> tuple[tuple[Any, ...], Any, Any]:
@@ -44,7 +44,10 @@ class Saved(NamedTuple):
 
 
 def saved(
-    kind: DTypeLike, low: float | str = 0, high: float | str = LARGEST, shape: tuple[int, ...] = ()
+    kind: DTypeLike,
+    low: float | str = 0,
+    high: float | str = LARGEST_COUNT,
+    shape: tuple[int, ...] = (),
 ) -> np.dtype[Any]:
     """The type of a record's field that is saved."""
     return np.dtype((np.dtype(kind, metadata={"saved": Saved(low, high)}), shape))

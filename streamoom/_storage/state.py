@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from streamoom._storage.upgrades import FORMAT_VERSION, upgraded
 
-LARGEST = 2**62  # leaves counters, and sums of weights, room to grow
+LARGEST_COUNT = 2**62  # leaves counters, and sums of weights, room to grow
 
 # Names mapped to None, symbols, plain numeric arrays, models, and lists and dicts of these.
 State: TypeAlias = dict[str, Any]
@@ -88,7 +88,7 @@ def require(condition: object, what: str) -> None:
         raise LoadError(f"the saved model is damaged: {what} is not valid")
 
 
-def checked_int(value: Any, what: str, low: int = 0, high: int = LARGEST) -> int:
+def checked_int(value: Any, what: str, low: int = 0, high: int = LARGEST_COUNT) -> int:
     require(type(value) is int and low <= value <= high, what)
     return int(value)
 

@@ -116,7 +116,7 @@ class SurpriseDetector(Estimator, base.AnomalyDetector):
         yield {"model": streamoom.SNLSForecaster()}
 
     def _unit_test_skips(self) -> set[str]:
-        """Those that take the event's field away."""
+        """river's checks that take the event's field away."""
         drop = ("emerging", "disappearing", "radically_disappearing")
         return {"check_learn_one_constant", *(f"check_{kind}_features" for kind in drop)}
 

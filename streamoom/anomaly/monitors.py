@@ -9,8 +9,8 @@ from streamoom._core.interrupts import deferred_interrupts
 from streamoom._core.lru import Recent
 from streamoom._core.symbols import Symbol, check_key, is_missing, key_of
 from streamoom._storage.state import State, checked_int, require
-from streamoom.anomaly.novelty import checked_time, is_new, n_symbols
 from streamoom.anomaly.number_rule import NumberRule
+from streamoom.anomaly.probes import checked_time, is_new, n_symbols
 from streamoom.anomaly.rate import RateRule
 from streamoom.anomaly.scores import LEARN, NEW, SCORE, USUAL, WARM_UP, Surprise, scored
 from streamoom.anomaly.symbol_rule import SymbolRule
@@ -27,11 +27,13 @@ _RECOUNT_EVERY = 256  # readings, since a forecaster's memory may grow
 
 
 def _cold_score(n_learnt: int) -> Surprise:
-    """Low and falling, so that neither of river's filters takes one for an alarm."""
+    """The warm-up's score: low and falling, so that river's filters take none for an alarm."""
     return Surprise(1 / (1 + n_learnt))
 
 
 class SymbolMonitor:
+    """Scores the events of a symbol predictor, passes them to the rules, and trains it."""
+
     def __init__(
         self, model: SymbolPredictor, rate: float | None, warm_up: int | None, max_bytes: int
     ) -> None:
@@ -86,7 +88,7 @@ class SymbolMonitor:
         return self._model.predict_one(x)
 
     def overdue(self, now: Any) -> list[Symbol] | None:
-        """None if the model has no time."""
+        """The keys that are silent for too long, or None if the model has no time."""
         if not self._waits:
             return None
         with self._model._lock:
@@ -129,7 +131,7 @@ class _Series(NamedTuple):
 
 
 class NumberMonitor:
-    """With no key, there is one series, and it trains the user's own forecaster."""
+    """Scores readings, with a forecaster for each key. With no key it trains the user's own."""
 
     def __init__(
         self, model: Any, rate: float | None, warm_up: int | None, key: Symbol, max_bytes: int

@@ -78,7 +78,7 @@ _STATISTIC = record(
 )
 
 
-class Tables(NamedTuple):
+class NumberTables(NamedTuple):
     head: Records
     windows: Records
     statistics: Records
@@ -87,7 +87,7 @@ class Tables(NamedTuple):
 class NumberRule:
     def __init__(self) -> None:
         windows = new_windows(TAIL_SHARE, TAIL_SHARE)
-        self._tables = Tables(np.zeros(1, _HEAD), windows, np.zeros(4, _STATISTIC))
+        self._tables = NumberTables(np.zeros(1, _HEAD), windows, np.zeros(4, _STATISTIC))
         self.nbytes = arrays.nbytes(self._tables)
 
     def judge(self, value: float, forecast: float, bits: float, n_learnt: int, job: int) -> int:
@@ -115,7 +115,7 @@ def _bin(statistics: Records, value: float) -> int:
 
 
 @inline
-def _set_next_values(tables: Tables, value: float, bits: float) -> None:
+def _set_next_values(tables: NumberTables, value: float, bits: float) -> None:
     statistics, histogram, total = tables.statistics, tables.head[0].histogram, 0.0
     for count in histogram:
         total += count + _BIN_PRIOR
@@ -126,7 +126,7 @@ def _set_next_values(tables: Tables, value: float, bits: float) -> None:
 
 
 @inline
-def _margin(tables: Tables, k: int) -> float:
+def _margin(tables: NumberTables, k: int) -> float:
     """By how much a statistic must pass its record."""
     head, statistics = tables.head[0], tables.statistics
     if k >= _MEAN_BITS:
@@ -172,7 +172,9 @@ def _threshold(windows: Records, n_learnt: int) -> float:
 
 
 @kernel
-def _judge(tables: Tables, value: float, error: float, bits: float, n_learnt: int, job: int) -> int:
+def _judge(
+    tables: NumberTables, value: float, error: float, bits: float, n_learnt: int, job: int
+) -> int:
     head, statistics = tables.head[0], tables.statistics
     errors, scores = tables.windows[_ERRORS], tables.windows[_BITS]
     is_calm, is_warm = head.calm_needed == 0, job != WARM_UP

@@ -25,7 +25,7 @@ _ECHO_BYTES = 2**18
 
 
 class RateRule:
-    """No score of `least_bits` or fewer is an alarm, even on a stream that never surprises."""
+    """Flags the highest share of the scores, but never one of `least_bits` or fewer."""
 
     debt: Annotated[float, Saved(0, _MOST_DEBT)]
 

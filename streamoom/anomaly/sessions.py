@@ -14,7 +14,7 @@ from streamoom._core.symbols import Symbol, brief, check_symbol, field_of, spell
 from streamoom._storage.fields import exported
 from streamoom._storage.state import State, checked_int, require
 from streamoom.anomaly import required
-from streamoom.anomaly.novelty import is_new
+from streamoom.anomaly.probes import is_new
 from streamoom.anomaly.quantiles import ADD_TO_ALL, new_windows, restore_windows
 from streamoom.anomaly.scores import Surprise, alarm
 from streamoom.predictors.models import MarkovPredictor
@@ -31,12 +31,25 @@ Token = tuple[Any, ...]
 
 
 class Oddity(NamedTuple):
-    """The most surprising thing about a session."""
+    """The most surprising thing about a session.
 
-    reason: str  # "order", "count" or "new"
-    event: Any  # None for the end of the session
-    position: int | None  # of that event, or None if the session lacks it
-    expected: Any  # the likeliest event in its place, for "order"; and otherwise None
+    Attributes
+    ----------
+    reason
+        "order", "count" or "new".
+    event, position
+        The event, which is None for the end of the session, and its place from 0, which is None if
+        the session lacks it.
+    expected
+        For "order", the likeliest event in its place. Otherwise None.
+    bits, score
+        The event's surprise, and the session's score.
+    """
+
+    reason: str
+    event: Any
+    position: int | None
+    expected: Any
     bits: float
     score: float
 
@@ -205,7 +218,7 @@ class SessionDetector(Estimator, base.AnomalyDetector):
             return self._explain(events)
 
     def _findings(self, events: list[Any]) -> list[_Finding]:
-        """The last ones are kept, since a session is usually scored and then learnt."""
+        """Each view's finding. The last are kept, since a session is scored and then learnt."""
         if self._last[0] != (question := (self._n_learnt, events)):
             views = self._order, self._counts
             self._last = question, [view.oddest(events, self._n_learnt) for view in views]

@@ -28,7 +28,7 @@ class Silence(NamedTuple):
 
 
 class KnownSilences:
-    """Those of each key, and those of the whole stream, which count for every key."""
+    """The past silences of each key, and those of the whole stream, which count for every key."""
 
     latest: Annotated[float, Saved(*SIGNED)]  # of all the times so far
     # The longest recent time with no event of any key.

@@ -16,7 +16,7 @@ from streamoom._native.pinning import Address, pinned_at
 from streamoom.anomaly import symbol_rule, wait_rule
 from streamoom.anomaly.cusum import row_hash
 from streamoom.anomaly.monitors import SymbolMonitor
-from streamoom.anomaly.novelty import n_symbols
+from streamoom.anomaly.probes import n_symbols
 from streamoom.anomaly.scores import LEARN, NEW, SCORE, USUAL, Surprise
 from streamoom.context.table import Table
 from streamoom.predictors import step
@@ -89,8 +89,8 @@ def _hashes(values: Sequence[Any]) -> list[int]:
 
 def _learn(
     address: Address,
-    of_symbols: symbol_rule.Tables,
-    of_waits: wait_rule.Tables,
+    of_symbols: symbol_rule.SymbolTables,
+    of_waits: wait_rule.WaitTables,
     durations: Durations,
     rows: Table,
     events: Integers,
@@ -99,7 +99,10 @@ def _learn(
     judged: Floats,
     n_known: int,
 ) -> int:
-    """`judged` gets the verdict and the bits of the wait at which it stops, if that was learnt."""
+    """Learn events until one is rare, and return how many.
+
+    `judged` gets the verdict and the bits of the wait at which it stops, if that was learnt.
+    """
     shared = pinned_at(address).shared
     histories = shared.histories
     first = histories.states.shape[1] - len(of_waits.situation)

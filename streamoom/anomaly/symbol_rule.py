@@ -63,8 +63,8 @@ _SYMBOL = record(
 _FAULT = record(hash=saved(np.int64, *UNLIMITED), bits=saved(np.float32), n_alarms=saved(np.int16))
 
 
-class Tables(NamedTuple):
-    """Rows are found by hash. The last of `head`, `keys` and `symbols` is for working copies."""
+class SymbolTables(NamedTuple):
+    """The rule's rows, found by hash. The last of `head`, `keys` and `symbols` is for copies."""
 
     head: Records
     windows: Records
@@ -75,7 +75,7 @@ class Tables(NamedTuple):
 
 class SymbolRule:
     def __init__(self) -> None:
-        self._tables = Tables(
+        self._tables = SymbolTables(
             np.zeros(2, _HEAD),
             new_windows(TAIL_SHARE, 10 * TAIL_SHARE),
             np.zeros(_KEY_ROWS + 1, _KEY),
@@ -150,7 +150,7 @@ def _key_row(keys: Records, key_hash: int, clock: int, is_copy: bool) -> Record:
 
 @inline
 def _symbol_row(symbols: Records, symbol_hash: int, clock: int, is_copy: bool) -> Record:
-    """Of two symbols with one place, the rarer gets a blank row each time, and so no storm."""
+    """A symbol's row. Of two with one place, the rarer gets a blank one, and so no storm."""
     held = symbols[symbol_hash % _SYMBOL_ROWS]
     is_in_use = held.weight > 0 and held.total > clock - held.seen - _STORM_BITS
     is_taken = is_in_use and held.hash != symbol_hash
@@ -195,7 +195,7 @@ def _count_recent_new(head: Record, n_learnt: int) -> int:
 
 
 @inline
-def _recurs(tables: Tables, fault_hash: int, bits: float, is_calm: bool, job: int) -> bool:
+def _recurs(tables: SymbolTables, fault_hash: int, bits: float, is_calm: bool, job: int) -> bool:
     """Whether this is a known fault again, which the model finds less surprising than at first."""
     fault = tables.faults[fault_hash % _FAULT_ROWS]
     if fault.hash != fault_hash or not 0 < fault.n_alarms < MOST_ALARMS:
@@ -221,7 +221,7 @@ def _threshold(windows: Records, n_learnt: int, n_symbols: int) -> float:
 
 @kernel
 def judge_symbol(
-    tables: Tables,
+    tables: SymbolTables,
     key_hash: int,
     symbol_hash: int,
     bits: float,
@@ -231,6 +231,7 @@ def judge_symbol(
     job: int,
     timing: int,
 ) -> int:
+    """The kernel of `SymbolRule.judge`."""
     is_copy, is_warm, window = job == SCORE, job != WARM_UP, tables.windows[_TAIL]
     head = working_row(tables.head, 0, is_copy)
     head.clock += 1

@@ -68,8 +68,8 @@ _KEY = record(
 )
 
 
-class Tables(NamedTuple):
-    """Keys' rows are found by hash. The last of `head` and `keys` is for working copies."""
+class WaitTables(NamedTuple):
+    """The rule's rows, found by hash. The last of `head` and `keys` is for working copies."""
 
     head: Records
     windows: Records
@@ -83,7 +83,7 @@ class WaitRule:
         assert model._records
         self._model, self._part, self._engine = model, model._records, model._engine
         self._silences = KnownSilences(max_bytes)
-        self._tables = Tables(
+        self._tables = WaitTables(
             np.zeros(2, _HEAD),
             new_windows(TAIL_SHARE, 10 * TAIL_SHARE),
             np.zeros(_KEY_ROWS + 1, _KEY),
@@ -212,7 +212,7 @@ def _key_row(keys: Records, key_hash: int, clock: int, is_copy: bool) -> Record:
 
 @kernel
 def judge_wait(
-    tables: Tables,
+    tables: WaitTables,
     waits: Durations,
     rows: Table,
     situation: Floats32,
@@ -221,7 +221,7 @@ def judge_wait(
     seconds: float,
     job: int,
 ) -> tuple[int, float]:
-    """The bits of a silence are left for the caller to add to the windows."""
+    """The verdict on a wait, and its bits. The caller adds those of a silence to the windows."""
     is_copy, cdf = job == SCORE, tables.cdf
     head = working_row(tables.head, 0, is_copy)
     head.clock += 1
@@ -268,7 +268,7 @@ def judge_wait(
 
 @bulk_kernel
 def _fill_bits(
-    tables: Tables,
+    tables: WaitTables,
     waits: Durations,
     rows: Table,
     states: Floats32,

@@ -10,8 +10,9 @@ from typing import Any, NoReturn
 
 import click
 
+from streamoom._core.text import escaped
 from streamoom.cli import options
-from streamoom.cli.terminal import escaped
+from streamoom.cli.settings import Settings
 from streamoom.compiling import USES, compile_kernels
 
 
@@ -80,7 +81,7 @@ def predict(top: int, as_json: bool, plot: Path | None, **given: Any) -> int:
     """
     from streamoom.cli import predicting
 
-    return predicting.run(options.Settings(**given, plot=plot), top, as_json)
+    return predicting.run(Settings(**given, plot=plot), top, as_json)
 
 
 @main.command()
@@ -108,7 +109,7 @@ def watch(rate: float | None, alarms_only: bool, **given: Any) -> int:
     """
     from streamoom.cli import watching
 
-    return watching.run(options.Settings(**given, live=True), rate, alarms_only)
+    return watching.run(Settings(**given, live=True), rate, alarms_only)
 
 
 @main.command()
@@ -144,22 +145,12 @@ def watch(rate: float | None, alarms_only: bool, **given: Any) -> int:
     show_default=True,
     help="Means add up to the total to expect.",
 )
-@click.option(
-    "--decimal",
-    type=click.Choice([".", ","]),
-    help="The decimal mark, where the numbers leave it in doubt.",
-)
+@options.decimal
 @options.common
 @options.forecasts
 @options.as_json
 def forecast(
-    horizon: int,
-    level: float,
-    season: tuple[int, ...],
-    point: str,
-    decimal: str | None,
-    as_json: bool,
-    **given: Any,
+    horizon: int, level: float, season: tuple[int, ...], point: str, as_json: bool, **given: Any
 ) -> int:
     """Forecast a series of numbers, with intervals.
 
@@ -168,9 +159,9 @@ def forecast(
     """
     from streamoom.cli import forecasting
 
-    settings = options.Settings(**given, numeric=True)
+    settings = Settings(**given, is_series=True)
     return forecasting.run(
-        settings, forecasting.Request(horizon, level, season, point, decimal, as_json)
+        settings, forecasting.ForecastOptions(horizon, level, season, point, as_json)
     )
 
 

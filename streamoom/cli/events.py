@@ -3,7 +3,6 @@
 import math
 import re
 from collections.abc import Iterator, Sequence
-from datetime import timedelta, timezone
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -21,12 +20,14 @@ from streamoom.logs import stamps
 from streamoom.predictors.columns import field_names
 
 _MASK = partial(re.compile(r"\b[^\W\d]*+\d\w*").sub, "#")  # for each word with a digit
-_LATEST_TIME = 1e11  # seconds. Greater numbers put rows in order, and are no times.
+_LARGEST_SECONDS = 1e11  # greater numbers put rows in order, and are no times.
 _LEAST_STAMPED = 0.1  # the share of a log's first lines, since stack traces may outnumber events
 _CHECKED_FOR_FRACTIONS = 200  # rows of a pipe, whose first ones may happen to be whole numbers
 
 
-class Events(NamedTuple):
+class EventBatch(NamedTuple):
+    """A batch of events, beside the rows that they were made from."""
+
     batch: Rows  # as it was read
     rows: Rows  # one for each event: the lines of a stack trace are left out
     ends: Integers  # how many rows of the batch have been used up with each
@@ -95,7 +96,7 @@ class Interpreter:
             return False
         self._offset = 0 if "Unix" in column.formats[0] else column.offset(column.example)
         (example,) = dates.seconds([column.example], column.formats[0], column.is_zoned)
-        return bool(abs(example) < _LATEST_TIME)
+        return bool(abs(example) < _LARGEST_SECONDS)
 
     def model(self) -> Any:
         """The predictor for these events or, for numbers, a detector around the forecasters."""
@@ -109,13 +110,11 @@ class Interpreter:
         if column and column.formats == [dates.NUMBER]:
             return f"{seconds:.15g}"
         try:
-            local = dates.EPOCH + timedelta(seconds=seconds + (self._offset or 0))
+            return dates.moment_at(seconds, self._offset).isoformat()
         except OverflowError:
             return f"{seconds:.15g}"
-        zone = None if self._offset is None else timezone(timedelta(seconds=self._offset))
-        return local.replace(tzinfo=zone).isoformat()
 
-    def __iter__(self) -> Iterator[Events]:
+    def __iter__(self) -> Iterator[EventBatch]:
         settings, n_rows = self._settings, 0
         for batch, values in self._numbers() if self.has_numbers else self._texts():
             if self._is_in_doubt and n_rows:
@@ -147,7 +146,7 @@ class Interpreter:
             self._source.note(None, "these numbers are being read as symbols: try --numbers")
         self._is_in_doubt = not found and n_before < _CHECKED_FOR_FRACTIONS
 
-    def _events(self, batch: Rows, values: Sequence[Any]) -> Events:
+    def _events(self, batch: Rows, values: Sequence[Any]) -> EventBatch:
         settings, rows, keys = self._settings, batch, batch.keys
         ends = np.arange(1, len(rows) + 1)
         if settings.key_pattern is not None:
@@ -165,13 +164,13 @@ class Interpreter:
         columns = (each.read(rows.cells[role]) for role, each in self._attributes.items())
         attributes = dict(zip(map(plain, settings.attributes), columns, strict=True))
         times = self._times(rows) if self.has_times else None
-        return Events(batch, rows, ends, values, keys, times, attributes)
+        return EventBatch(batch, rows, ends, values, keys, times, attributes)
 
     def _times(self, rows: Rows) -> Floats:
         note, times = self._store.note, rows.times
         if times is None:
             times = np.array(stamps.seconds(rows.values, note.date_format), float)
-        if not (is_known := abs(times) < _LATEST_TIME).all():
+        if not (is_known := abs(times) < _LARGEST_SECONDS).all():
             before = note.latest_time
             if before is None:
                 seconds = stamps.seconds(self._reader.first_values, note.date_format)

@@ -6,24 +6,19 @@ import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
+from streamoom._core.text import escaped
 from streamoom.cli.output import write_table
 from streamoom.cli.reading.names import unused
-from streamoom.cli.terminal import columns, counted, escaped, heading, quoted
+from streamoom.cli.terminal import Report, columns, counted, heading, quoted, title_of
 
 FIGURES = "forecast", "low", "high"
 _MOST_DECIMALS = 12
 
-Report = dict[str, Any]
-
 
 def as_text(report: Report, name: str) -> str:
-    title = quoted(report["key"]) if "key" in report else escaped(name)
-    title += f": {counted(report['values'], 'value')}"
-    title += " before the interruption" * report["interrupted"]
-    if report["resumed"]:
-        title += f" after {report['resumed']:,} learnt earlier"
+    name = quoted(report["key"]) if "key" in report else escaped(name)
+    title = title_of(report, name, counted(report["values"], "value"))
     if report["time_step"]:
         title += f", in steps of {report['time_step']}"
     if seasons := report["seasons"]:

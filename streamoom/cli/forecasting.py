@@ -5,23 +5,26 @@ import math
 from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
-from itertools import chain, groupby
+from itertools import chain, dropwhile, groupby
 from typing import Any, NamedTuple
 
 import numpy as np
 
 import streamoom as so
-from streamoom.cli.forecast_reports import FIGURES, Report, as_text, table
-from streamoom.cli.options import Settings
+from streamoom._core.text import escaped
+from streamoom.cli.calendars import Calendar
+from streamoom.cli.forecast_reports import FIGURES, as_text, table
+from streamoom.cli.grid import Grid
 from streamoom.cli.reading import sorting
 from streamoom.cli.reading.dates import DAY
 from streamoom.cli.reading.decimals import Numbers
 from streamoom.cli.reading.reader import Reader
 from streamoom.cli.reading.rows import KEY, VALUE, Rows
-from streamoom.cli.steps import Calendar, Grid
+from streamoom.cli.settings import Settings
 from streamoom.cli.stopping import Stop
 from streamoom.cli.store import Store
-from streamoom.cli.terminal import counted, escaped, quoted, write
+from streamoom.cli.terminal import Report, counted, quoted, write
+from streamoom.snls.gaps import learn_with_gaps
 
 _LEAST_DRAWN, _DRAWN_PER_STEP = 100, 4  # past values in the picture
 _PROBED = 1_000  # values that are searched for seasons other than the dates'
@@ -30,26 +33,25 @@ _SHARED_TIMES = 0.7  # keys are on one clock if there are at most so many times 
 Batches = Iterator[tuple[Rows, list[float]]]
 
 
-class Request(NamedTuple):
+class ForecastOptions(NamedTuple):
     """The options that only this command has."""
 
     horizon: int
     level: float
     seasons: tuple[int, ...]
     point: str
-    decimal_mark: str | None
     as_json: bool
 
     @property
     def season(self) -> int | list[int] | None:
-        """As the forecaster takes it."""
+        """The seasons in the form that the forecaster takes."""
         return sorted(self.seasons) if self.seasons[1:] else next(iter(self.seasons), None)
 
 
 class _Series:
     """A forecaster, where it stands in time, and what this run has given it."""
 
-    def __init__(self, model: Any, calendar: Calendar, request: Request) -> None:
+    def __init__(self, model: Any, calendar: Calendar, request: ForecastOptions) -> None:
         self.model, self._calendar, self._request = model, calendar, request
         self._n_resumed, self._n_steps = model.n_learnt, 0
         self._recent = deque[float](maxlen=max(_LEAST_DRAWN, _DRAWN_PER_STEP * request.horizon))
@@ -59,14 +61,19 @@ class _Series:
         self._recent.extend(values)
         self._n_steps += len(values)
 
+    def _ahead(self) -> list[Any]:
+        """The next steps' distributions, each with the point that was asked for as its `mu`."""
+        horizon, point = self._request.horizon, self._request.point
+        ahead: list[Any] = self.model.forecast_dist(horizon)
+        for each, mu in zip(ahead, self.model.forecast(horizon, point=point), strict=True):
+            each.mu = mu
+        return ahead
+
     def report(self, reader: Reader) -> Report:
         model, (horizon, level, *_) = self.model, self._request
-        points = model.forecast(horizon, point=self._request.point)
         steps: list[Report] = [
-            dict(zip(("step", *FIGURES), (n, point, *d.interval(level)), strict=True))
-            for n, (point, d) in enumerate(
-                zip(points, model.forecast_dist(horizon), strict=True), 1
-            )
+            dict(zip(("step", *FIGURES), (n, each.mu, *each.interval(level)), strict=True))
+            for n, each in enumerate(self._ahead(), 1)
         ]
         for step, date in zip(steps, self._calendar.dates(horizon) or [], strict=False):
             step["date"] = date
@@ -87,7 +94,7 @@ class _Series:
     def draw(self, settings: Settings, name: str) -> None:
         from streamoom import plot
 
-        ahead, start = self.model.forecast_dist(self._request.horizon), self._n_steps + 1
+        ahead, start = self._ahead(), self._n_steps + 1
         axes = plot.forecast(
             self._recent, ahead, self._request.level, start=start - len(self._recent)
         )
@@ -95,13 +102,13 @@ class _Series:
         plot.save(axes, settings.plot, name, xlabel="step", ylabel=settings.column)
 
 
-def run(settings: Settings, request: Request) -> int:
+def run(settings: Settings, request: ForecastOptions) -> int:
     store = Store(settings)
     _check_resumed(store, request)
     with Stop() as stop:
         reader = store.reader(stop)
         has_points = reader.table.has_points if reader.table else None
-        numbers = Numbers(reader.source, request.decimal_mark, store.note.decimal_mark, has_points)
+        numbers = Numbers(reader.source, settings.decimal, store.note.decimal_mark, has_points)
         if settings.key is not None:
             _write(_many(reader, numbers, request), reader, request)
             return stop.status
@@ -114,7 +121,7 @@ def run(settings: Settings, request: Request) -> int:
     return stop.status
 
 
-def _check_resumed(store: Store, request: Request) -> None:
+def _check_resumed(store: Store, request: ForecastOptions) -> None:
     if (model := store.model) is None:
         return
     if not isinstance(model, so.SNLSForecaster):
@@ -135,7 +142,7 @@ def _weekly(season: Any) -> int | None:
     return next((length for length in _listed(season) if length % 7 == 0), None)
 
 
-def _one(store: Store, reader: Reader, numbers: Numbers, request: Request) -> _Series:
+def _one(store: Store, reader: Reader, numbers: Numbers, request: ForecastOptions) -> _Series:
     model, calendar, batches = store.model, store.note.calendar, numbers.read(iter(reader))
     grid = reader.time_column and Grid(reader.source, reader.time_column, calendar)
     if grid:
@@ -160,13 +167,11 @@ def _one(store: Store, reader: Reader, numbers: Numbers, request: Request) -> _S
     return series
 
 
-def _many(reader: Reader, numbers: Numbers, request: Request) -> Iterator[Report]:
+def _many(reader: Reader, numbers: Numbers, request: ForecastOptions) -> Iterator[Report]:
     """Each key's report. The rows are sorted by key, so that one model at a time is in memory."""
     source, batches, shared = reader.source, numbers.read(iter(reader)), Calendar()
-    grid, weekly = (
-        reader.time_column and Grid(source, reader.time_column, shared),
-        _weekly(request.season),
-    )
+    grid = reader.time_column and Grid(source, reader.time_column, shared)
+    weekly = _weekly(request.season)
     if grid:
         head, batches = _read_ahead(grid.with_step(batches, weekly))
         times = [time for rows, _ in head for time in sorting.times_of(rows).tolist()]
@@ -211,7 +216,9 @@ def _read_ahead(batches: Batches) -> tuple[list[tuple[Rows, list[float]]], Batch
     return head, chain(head, batches)
 
 
-def _new_model(request: Request, calendar: Calendar, batches: Batches) -> tuple[Any, Batches]:
+def _new_model(
+    request: ForecastOptions, calendar: Calendar, batches: Batches
+) -> tuple[Any, Batches]:
     """A forecaster with the seasons that were asked for, or else with that of the dates.
 
     Days and shorter steps can also have a cycle that is not the calendar's. It is kept beside that.
@@ -221,9 +228,8 @@ def _new_model(request: Request, calendar: Calendar, batches: Batches) -> tuple[
         season = usual
         if calendar.step.seconds <= 7 * DAY:
             head, batches = _read_ahead(batches)
-            _learn(
-                probe := so.SNLSForecaster(), [v for _, values in head for v in values][:_PROBED]
-            )
+            probe = so.SNLSForecaster()
+            _learn(probe, [value for _, values in head for value in values][:_PROBED])
             if probe.n_learnt < 2 * usual and usual > 7:
                 season = None  # until two of its cycles are in, shorter ones matter more
             elif others := [n for n in probe.seasons if n % usual and usual % n]:
@@ -232,15 +238,11 @@ def _new_model(request: Request, calendar: Calendar, batches: Batches) -> tuple[
 
 
 def _learn(model: Any, values: list[float]) -> None:
-    for missing, run in groupby(values, math.isnan):
-        if not missing:
-            model.learn_sequence(list(run))
-        elif model.n_learnt:
-            for _ in run:
-                model.skip_one()
+    """Learn the values. Missing ones before the first are no part of the series."""
+    learn_with_gaps(model, np.array(values if model.n_learnt else [*dropwhile(math.isnan, values)]))
 
 
-def _write(reports: Iterable[Report], reader: Reader, request: Request) -> None:
+def _write(reports: Iterable[Report], reader: Reader, request: ForecastOptions) -> None:
     settings, n_series = reader.source.settings, 0
     path, is_dated = settings.output, bool(reader.time_column or settings.state)
     with table(path, settings.key, is_dated) if path else nullcontext() as add:

@@ -27,7 +27,7 @@ class Output:
         self._names, self._results = list(names), list(results)
 
     def add(self, rows: Rows, columns: Sequence[Sequence[Any]], results: Sequence[Any]) -> None:
-        """`columns` and `results` go with the names that were given for them."""
+        """Keep rows. `columns` and `results` go with the names that were given for them."""
         spelt = [*columns, *(list(map(self._spelt, column)) for column in results)]
         if rows:
             cells = {str(place): column for place, column in enumerate(spelt)}

@@ -8,35 +8,28 @@ from typing import Any
 import numpy as np
 
 from streamoom._native.jit import Floats
-from streamoom.cli.events import Events, Interpreter
-from streamoom.cli.options import Settings
+from streamoom.cli.events import EventBatch, Interpreter
 from streamoom.cli.output import Output
+from streamoom.cli.predict_reports import SHOWN_BEFORE, as_text
 from streamoom.cli.reading.reader import Reader
 from streamoom.cli.reading.rows import COPY, VALUE
-from streamoom.cli.reading.source import Source
+from streamoom.cli.settings import Settings
 from streamoom.cli.stopping import Stop
 from streamoom.cli.store import Store
-from streamoom.cli.summary import (
-    BinnedBits,
-    Surprises,
-    known_symbols,
-)
-from streamoom.cli.terminal import columns, counted, escaped, heading, quoted, warn, write
+from streamoom.cli.summary import BinnedBits, Surprises
+from streamoom.cli.terminal import warn, write
 from streamoom.predictors import columns as predictor_columns
 from streamoom.predictors.kernels import PROBA, WAIT
 
-_SHOWN_BEFORE = {"character": 32, "word": 5}
 _DIGITS = 6
-_LEAST_FOR_TENTHS = 100
-_MOSTLY_NEW = 0.9
+_MOSTLY_NEW, _LEAST_JUDGED = 0.9, 100  # a share of the events, and how many it takes to tell
 
-Report = dict[str, Any]
-Learnt = tuple[Floats, int, list[Any]]  # the bits, the right guesses, and columns for --output
+Scored = tuple[Floats, int, list[Any]]  # the bits, the right guesses, and columns for --output
 
 
 def run(settings: Settings, top: int, as_json: bool) -> int:
     store, binned = Store(settings), BinnedBits()
-    surprises = Surprises(top, _SHOWN_BEFORE.get(settings.unit, 0))
+    surprises = Surprises(top, SHOWN_BEFORE.get(settings.unit, 0))
     last_key, n_hits = None, 0
     with Stop() as stop:
         reader = store.reader(stop)
@@ -66,7 +59,7 @@ def run(settings: Settings, top: int, as_json: bool) -> int:
     report = {
         "symbols": binned.length,
         "numbers": has_numbers,
-        "distinct": None if has_numbers else len(known_symbols(model)),
+        "distinct": None if has_numbers else len(model.predict_proba_one(x)),
         "resumed": n_resumed,
         "interrupted": bool(stop.status),
         "passed": reader.n_passed,
@@ -91,8 +84,8 @@ def run(settings: Settings, top: int, as_json: bool) -> int:
             name: round(bits, _DIGITS) for name, bits in getattr(model, "field_bits", {}).items()
         },
     }
-    write(json.dumps(report, default=repr) if as_json else _text(report, source))
-    mostly_new = (report["distinct"] or 0) > _MOSTLY_NEW * max(model.n_learnt, _LEAST_FOR_TENTHS)
+    write(json.dumps(report, default=repr) if as_json else as_text(report, source))
+    mostly_new = (report["distinct"] or 0) > _MOSTLY_NEW * max(model.n_learnt, _LEAST_JUDGED)
     if mostly_new and not settings.mask_numbers:
         others = "--templates" if settings.column else "--words, a --column"
         warn(f"nearly every {settings.unit} is new: try {others}, --mask-numbers or --numbers")
@@ -107,7 +100,7 @@ def run(settings: Settings, top: int, as_json: bool) -> int:
     return stop.status
 
 
-def _learn_symbols(model: Any, events: Events, guesses: bool) -> Learnt:
+def _learn_symbols(model: Any, events: EventBatch, guesses: bool) -> Scored:
     times = None if getattr(model, "time", None) is None else events.times
     found = predictor_columns.learn(
         model, events.values, events.keys, events.fields(model), times, hits=True, guesses=guesses
@@ -118,8 +111,8 @@ def _learn_symbols(model: Any, events: Events, guesses: bool) -> Learnt:
     return found.bits, int(found.hits.sum()), [found.guesses, *details.tolist()]
 
 
-def _learn_numbers(detector: Any, events: Events, guesses: bool) -> Learnt:
-    """A missing reading has no bits, and one in its series' warm-up has 0."""
+def _learn_numbers(detector: Any, events: EventBatch, guesses: bool) -> Scored:
+    """Learn readings. A missing one has no bits, and one in its series' warm-up has 0."""
     bits, forecasts = [], []
     for value, key in zip(events.values, events.keys or repeat(None), strict=False):
         is_warm = detector.is_warm(x := {detector.key: key, detector.on: value})
@@ -140,7 +133,7 @@ def _output(reader: Reader, model: Any, has_numbers: bool) -> Output | None:
     return Output(settings.output, names, results + ["median_wait"] * is_timed)
 
 
-def _copies(reader: Reader, events: Events) -> list[Sequence[str]]:
+def _copies(reader: Reader, events: EventBatch) -> list[Sequence[str]]:
     """The columns that `_output` names."""
     cells = events.rows.cells
     if reader.table:
@@ -148,50 +141,3 @@ def _copies(reader: Reader, events: Events) -> list[Sequence[str]]:
     keys = [] if events.keys is None else [events.keys]
     is_symbol = any(isinstance(value, str) for value in events.values[:1])
     return [cells[VALUE], *keys, *[events.values] * is_symbol]
-
-
-def _text(report: Report, source: Source) -> str:
-    unit, length = source.settings.unit, report["symbols"]
-    title = f"{escaped(source.name)}: {counted(length, unit)}"
-    title += " before the interruption" * report["interrupted"]
-    if report["resumed"]:
-        title += f" after {report['resumed']:,} learnt earlier"
-    if not length:
-        return heading(f"{title}; the file has nothing new")
-    figures = [(f"Bits per {unit}", f"{report['bits_per_symbol']:.3f}")]
-    if length >= _LEAST_FOR_TENTHS:
-        figures.append(("  in each tenth", "  ".join(f"{b:.2f}" for b in report["bits_by_tenth"])))
-    if not report["numbers"]:
-        figures.append(("Accuracy", f"{report['accuracy']:.1%}"))
-    title += ", read as numbers" if report["numbers"] else f", {report['distinct']:,} distinct"
-    if report["time"] is not None:
-        title += f", {'sorted by' if report['late'] else 'in order of'} {quoted(report['time'])}"
-    lines = [heading(title)]
-    lines += columns(figures, "<<")
-    if source.settings.attributes:
-        saved = [
-            (f"{bits:,.0f}", escaped(str(name))) for name, bits in report["field_bits"].items()
-        ]
-        lines += ["", heading("Bits saved by each field"), *columns(saved, "><")]
-    if report["surprises"]:
-        lines += ["", heading("Most surprising"), *_surprises(report["surprises"], source.settings)]
-    if report["next"]:
-        where = f", after {quoted(report['last'])}" if report["last"] else ""
-        if report["last_key"] is not None:
-            where = f", for {escaped(source.settings.key or 'key')} {quoted(report['last_key'])}"
-        lines += ["", heading(f"Likeliest next{where}")]
-        lines += columns([(f"{n['proba']:.1%}", quoted(n["symbol"])) for n in report["next"]], "><")
-    return "\n".join(lines)
-
-
-def _surprises(surprises: list[Report], settings: Settings) -> list[str]:
-    fields, titles, sides = ["text"], ["text" if settings.unit == "line" else settings.unit], "<"
-    if settings.is_keyed:
-        fields, titles, sides = ["key", *fields], [escaped(settings.key or "key"), *titles], "<<"
-    elif settings.unit in _SHOWN_BEFORE:
-        fields, titles, sides = ["before", *fields], ["after", *titles], "><"
-    rows = [
-        (f"{each['bits']:.1f}", str(each["line"]), *(quoted(each[field]) for field in fields))
-        for each in surprises
-    ]
-    return columns([("bits", "line", *titles), *rows], ">>" + sides)

@@ -5,9 +5,10 @@ from collections import OrderedDict
 from typing import Any
 
 import streamoom as so
+from streamoom.cli.note import Session
 from streamoom.cli.raw_lines import NO_KEY
 from streamoom.cli.reading.source import Source
-from streamoom.cli.store import Session, Store
+from streamoom.cli.store import Store
 
 _DIGITS = 4
 _MOST_HELD = 1_000_000  # events, in all open sessions
@@ -17,7 +18,9 @@ _LONGEST_TEXT = 1_000  # characters of its last line
 Verdict = dict[str, Any]
 
 
-class Sessions:
+class OpenSessions:
+    """The open sessions, the idlest first, and the detector that judges each when it closes."""
+
     def __init__(self, store: Store, source: Source, idle: float) -> None:
         self._source, self._idle, self._end = source, idle, source.settings.end_symbol
         self._detector = store.companion(so.SessionDetector)

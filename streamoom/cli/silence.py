@@ -1,23 +1,15 @@
-"""Keeps the time while no input comes, and finds the keys that have been silent for too long."""
+"""Finds the keys that have been silent for too long."""
 
-import threading
-import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
 from itertools import filterfalse
 from typing import Any
 
-from streamoom._native.jit import Floats
-from streamoom.anomaly.novelty import n_events
+from streamoom.anomaly.probes import n_events
+from streamoom.cli.clock import GRACE_SECONDS
+from streamoom.cli.note import Rhythm
 from streamoom.cli.raw_lines import NO_KEY
-from streamoom.cli.reading.source import Source
-from streamoom.cli.store import Rhythm
 
-_TICK_SECONDS = 0.25
-_REST_PER_WORK = 10  # so that ticks over very many keys take a small share of the time
-_GRACE_SECONDS = 1.5  # tail looks at its file once a second
-_LAG_MARGIN, _LAG_KEPT = 1.5, 0.99  # the second, from one batch to the next
 _EVENTS_BETWEEN_CHECKS = 256  # or as many as there are keys, since a check visits each
 
 # Of n exchangeable gaps, the next is the longest once in n + 1. Three times that is far rarer.
@@ -25,76 +17,24 @@ _LEAST_GAPS, _TIMES_THE_LONGEST = 30, 3.0
 _GROWTH = 1.5
 _MOST_KEYS = 100_000
 
-Silences = list[tuple[str, float]]  # keys, each with its seconds
+SilentKeys = list[tuple[str, float]]  # keys, each with its seconds
 
 
-class Clock:
-    """The stream's time: that of its rows, or else that of their arrival through a pipe."""
-
-    def __init__(self, source: Source, has_times: bool) -> None:
-        self._source, self._has_times = source, has_times
-        self.runs = has_times or not source.settings.is_file
-        self.latest = 0.0  # the time of the latest event
-        self._lag = 0.0  # the longest that a row has been held up, as by its writer's buffer
-        self._has_begun = False
-
-    def times(self, own: Floats | None, count: int) -> list[float]:
-        """The times of a batch that has just come."""
-        if own is None:
-            return [time.time()] * count
-        if count and self._has_begun:
-            lag = self._source.last_wait - max(float(own[0]) - self.latest, 0)
-            self._lag = max(_LAG_KEPT * self._lag, lag)
-        self._has_begun |= count > 0
-        times: list[float] = own.tolist()
-        return times
-
-    def while_waiting(self) -> float | None:
-        """The time up to which no more rows are to be expected, or None if some are being read."""
-        if (since := self._source.waiting_since) is None:
-            return None
-        waited = time.monotonic() - since - _GRACE_SECONDS - _LAG_MARGIN * self._lag
-        return self.latest + max(waited, 0)
-
-    @contextmanager
-    def ticking(self, tick: Callable[[], None]) -> Iterator[None]:
-        """Call `tick` from another thread, a few times a second, if the input is a pipe."""
-        finished = threading.Event()
-
-        def keep_ticking() -> None:
-            worked = 0.0
-            with suppress(OSError):  # such as a closed pipe, which the next answer finds out too
-                while not finished.wait(max(_TICK_SECONDS, _REST_PER_WORK * worked)):
-                    began = time.thread_time()
-                    tick()
-                    worked = min(time.thread_time() - began, 1)
-
-        thread = threading.Thread(target=keep_ticking, daemon=True)
-        if not self._source.settings.is_file:
-            thread.start()
-        try:
-            yield
-        finally:
-            finished.set()
-            if thread.is_alive():
-                thread.join(1)  # it may be held up for ever by a reader that has stopped
-
-
-class Silence(ABC):
+class SilenceFinder(ABC):
     """Reports each silence once. One that began before this run is not reported."""
 
     def __init__(self) -> None:
         self.reported: set[str] = set()  # until the key's next event
         self.until_check = _EVENTS_BETWEEN_CHECKS
 
-    def note(self, keys: Sequence[str], now: float) -> Silences:
+    def note(self, keys: Sequence[str], now: float) -> SilentKeys:
         """Note events that have been learnt, and give the silences that have come to light."""
         if self.reported:
             self.reported.difference_update(keys)
         self.until_check -= len(keys)
         return self.check(now) if self.until_check <= 0 else []
 
-    def check(self, now: float) -> Silences:
+    def check(self, now: float) -> SilentKeys:
         """The keys that are overdue, and have not been reported yet."""
         found = self._overdue(now)
         self.reported.update(key for key, _ in found)
@@ -102,20 +42,20 @@ class Silence(ABC):
         return found
 
     @abstractmethod
-    def _overdue(self, now: float) -> Silences: ...
+    def _overdue(self, now: float) -> SilentKeys: ...
 
     @abstractmethod
     def _n_keys(self) -> int: ...
 
 
-class Overdue(Silence):
+class ModelSilences(SilenceFinder):
     """The silences that a detector with a timed model finds."""
 
     def __init__(self, detector: Any) -> None:
         super().__init__()
         self._detector, self._model = detector, detector.model
 
-    def _overdue(self, now: float) -> Silences:
+    def _overdue(self, now: float) -> SilentKeys:
         model, found = self._model, []
         keys = [key or NO_KEY for key in self._detector.overdue(now)]
         if len(self.reported) > model.n_open_keys:  # the model has dropped some
@@ -131,15 +71,15 @@ class Overdue(Silence):
         return int(self._model.n_open_keys)
 
 
-class Gaps(Silence):
-    """For a model that knows no times: silences far longer than any of a key's gaps before."""
+class GapSilences(SilenceFinder):
+    """The silences that are far longer than any of a key's gaps, for a model without times."""
 
     def __init__(self, rhythms: dict[str, Rhythm]) -> None:
         super().__init__()
         self._rhythms = rhythms
 
-    def note(self, keys: Sequence[str], now: float) -> Silences:
-        """It takes one event at a time."""
+    def note(self, keys: Sequence[str], now: float) -> SilentKeys:
+        """Note one event, and give the silences that it ends or that have come to light."""
         (key,), ended = keys, []
         if (rhythm := self._rhythms.get(key)) is None:
             self._make_room()
@@ -153,7 +93,7 @@ class Gaps(Silence):
         rhythm.last, rhythm.n_gaps = now, rhythm.n_gaps + (gap > 0)
         return ended + super().note(keys, now)
 
-    def _overdue(self, now: float) -> Silences:
+    def _overdue(self, now: float) -> SilentKeys:
         return [
             (key, now - rhythm.last)
             for key, rhythm in self._rhythms.items()
@@ -172,5 +112,5 @@ class Gaps(Silence):
 
 
 def _is_overdue(rhythm: Rhythm, now: float) -> bool:
-    limit = max(_TIMES_THE_LONGEST * rhythm.longest, _GRACE_SECONDS)
+    limit = max(_TIMES_THE_LONGEST * rhythm.longest, GRACE_SECONDS)
     return rhythm.n_gaps >= _LEAST_GAPS and now - rhythm.last > limit

@@ -13,48 +13,15 @@ import msgspec
 
 import streamoom as so
 from streamoom._storage import archive
-from streamoom.cli.options import Settings
-from streamoom.cli.reading.bookmarks import Bookmark
+from streamoom.cli.note import Note
 from streamoom.cli.reading.names import plain, unused
 from streamoom.cli.reading.reader import Reader
 from streamoom.cli.reading.rows import Rows
-from streamoom.cli.steps import Calendar
+from streamoom.cli.settings import Settings
 from streamoom.cli.stopping import Stop
 from streamoom.cli.terminal import warn
 
 Companion = TypeVar("Companion")
-
-
-class Session(msgspec.Struct, array_like=True):
-    """The events of a key that `--idle` has not closed yet."""
-
-    events: list[str]
-    first_line: int
-    line: int  # this and what follows are of its last event
-    time: float
-    text: str
-
-
-class Rhythm(msgspec.Struct, array_like=True):
-    """When a key's last event came, and the gaps between those before."""
-
-    last: float
-    longest: float = 0.0
-    n_gaps: int = 0
-
-
-class Note(msgspec.Struct):
-    """What the file holds beside the model. One that `so.save` wrote has none."""
-
-    cut: list[str] | None = None  # the options that made the values, each with its own value
-    bookmarks: list[Bookmark] = []
-    date_format: str | None = None
-    decimal_mark: str | None = None
-    calendar: Calendar = msgspec.field(default_factory=Calendar)
-    latest_time: float | None = None  # of an event, if the input has times
-    companions: dict[str, bytes] = {}  # other models by their class's name, each as a saved file
-    sessions: dict[str, Session] = {}
-    gaps: dict[str, Rhythm] = {}
 
 
 class Store:
@@ -162,7 +129,7 @@ class Store:
     def _check_key(self) -> None:
         keyed = [each for each in (self.model, self.resumed) if hasattr(each, "key")]
         is_keyed = any(each.key is not None for each in keyed)
-        if keyed and not self._settings.numeric and is_keyed != self._settings.is_keyed:
+        if keyed and not self._settings.is_series and is_keyed != self._settings.is_keyed:
             made = "with --key or --key-pattern" if is_keyed else "without --key"
             raise self.refusal(f"its model was made {made}")
 
@@ -272,7 +239,7 @@ def _cut(settings: Settings) -> list[str]:
 
 
 def _comparable(cut: list[str]) -> list[str]:
-    """A column's name may be spelt another way, and a pattern may not."""
+    """The options with columns' names in their plain spelling. A pattern stays as typed."""
     return cut if "--key-pattern" in cut else list(map(plain, cut))
 
 

@@ -1,12 +1,12 @@
 """What `predict` keeps of a stream of any length: its bits and its surprises."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from streamoom._native.jit import Floats
-from streamoom.cli.events import Events
+from streamoom.cli.events import EventBatch
 
 _MOST_BINS = 4096
 
@@ -47,12 +47,7 @@ class BinnedBits:
         return [float(np.average(m, weights=w)) for m, w in zip(*split, strict=True) if len(w)]
 
 
-def known_symbols(model: Any) -> dict[Any, float]:
-    proba: dict[Any, float] = model.predict_proba_one({model.key: ""} if model.key else {})
-    return proba
-
-
-class Surprise(NamedTuple):
+class SurprisingEvent(NamedTuple):
     bits: float
     position: int  # from 1
     line: int
@@ -66,18 +61,18 @@ class Surprises:
     """The events with the most bits; of equal ones, the earliest."""
 
     def __init__(self, most: int, n_before: int) -> None:
-        self.ranked: list[Surprise] = []
+        self.ranked: list[SurprisingEvent] = []
         self.latest: list[str] = []  # the last `n_before` symbols
         self._most, self._n_before, self._position = most, n_before, 0
 
-    def extend(self, events: Events, bits: Floats) -> None:
+    def extend(self, events: EventBatch, bits: Floats) -> None:
         rows, symbols, keys = events.rows, events.values, events.keys
         full = len(self.ranked) == self._most
         rivals = np.flatnonzero(bits > (self.ranked[-1].bits if full and self._most else -1))
         for t in rivals[np.argsort(-bits[rivals], kind="stable")[: self._most]].tolist():
             position, key = self._position + t + 1, keys[t] if keys else None
             event = int(rows.lines[t]), symbols[t], rows.values[t], key, self._before(symbols, t)
-            self.ranked.append(Surprise(float(bits[t]), position, *event))
+            self.ranked.append(SurprisingEvent(float(bits[t]), position, *event))
         self.ranked = sorted(self.ranked, key=lambda each: -each.bits)[: self._most]
         self.latest = self._before(symbols, len(symbols))
         self._position += len(symbols)

@@ -3,15 +3,15 @@
 import errno
 import sys
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import click
 
+from streamoom._core.text import escaped
+
 _LONGEST_SHOWN = 72
 
-
-def escaped(text: str) -> str:
-    """The text with control characters spelt out, so that none can move the cursor."""
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+Report = dict[str, Any]  # what `--json` writes
 
 
 def quoted(symbol: object) -> str:
@@ -36,6 +36,12 @@ def write(text: str) -> None:
 
 def warn(message: str) -> None:
     click.echo(f"streamoom: warning: {escaped(message)}", err=True)
+
+
+def title_of(report: Report, name: str, count: str) -> str:
+    """The start of a report's heading: what was read, and how much of it."""
+    title = f"{name}: {count}" + " before the interruption" * report["interrupted"]
+    return f"{title} after {report['resumed']:,} learnt earlier" if report["resumed"] else title
 
 
 def heading(text: str) -> str:

@@ -12,13 +12,14 @@ import numpy as np
 import streamoom as so
 from streamoom.anomaly import stretches
 from streamoom.anomaly.scores import Surprise
-from streamoom.cli.events import Events, Interpreter
-from streamoom.cli.options import Settings
+from streamoom.cli.clock import Clock
+from streamoom.cli.events import EventBatch, Interpreter
 from streamoom.cli.raw_lines import NO_KEY
 from streamoom.cli.reading.names import unused
 from streamoom.cli.reading.source import Source
-from streamoom.cli.sessions import Sessions
-from streamoom.cli.silence import Clock, Gaps, Overdue, Silence, Silences
+from streamoom.cli.sessions import OpenSessions
+from streamoom.cli.settings import Settings
+from streamoom.cli.silence import GapSilences, ModelSilences, SilenceFinder, SilentKeys
 from streamoom.cli.stopping import Stop
 from streamoom.cli.store import Store
 from streamoom.cli.summary import BinnedBits
@@ -88,17 +89,17 @@ class Watch:
         if settings.idle is not None:
             if not self.clock.runs:
                 source.fail(None, "--idle needs times, and the first rows of this file have none")
-            self._sessions = Sessions(store, source, settings.idle)
+            self._sessions = OpenSessions(store, source, settings.idle)
         # Under --idle keys are meant to fall silent, and only the whole stream is not.
         self._heeds_keys = settings.is_keyed and settings.idle is None
-        self._silence: Silence | None = None
+        self._silence: SilenceFinder | None = None
         if self.clock.runs and detector.false_alarm_rate is None:
             is_timed = self._time_field is not None and settings.idle is None
-            self._silence = Overdue(detector) if is_timed else Gaps(store.note.gaps)
+            self._silence = ModelSilences(detector) if is_timed else GapSilences(store.note.gaps)
         self._is_terse = alarms_only and settings.plot is None
         self._skips_calm = self._is_terse and not self._sessions and stretches.suits(detector)
 
-    def take(self, events: Events) -> None:
+    def take(self, events: EventBatch) -> None:
         """Answer a batch."""
         store, stop, is_file = self._store, self._source.stop, self._settings.is_file
         steps, ends = self._steps(events), events.ends.tolist()
@@ -111,13 +112,17 @@ class Watch:
                 place, answers = next(steps)
                 store.learnt(events.batch, ends[place] - n_used)
                 n_used = ends[place]
-            for answer in answers:
-                if answer["alarm"] or not self._alarms_only:
-                    stop.wait_for(write, json.dumps(answer, default=repr))
+            for text in self._texts(answers) if answers else ():
+                stop.wait_for(write, text)
         with store.lock:
             store.learnt(events.batch, len(events.batch) - n_used)
 
-    def _steps(self, events: Events) -> Iterator[tuple[int, list[Answer]]]:
+    def _texts(self, answers: list[Answer]) -> list[str]:
+        """The lines of JSON for those answers that are to be written."""
+        wanted = (answer for answer in answers if answer["alarm"] or not self._alarms_only)
+        return [json.dumps(answer, default=repr) for answer in wanted]
+
+    def _steps(self, events: EventBatch) -> Iterator[tuple[int, list[Answer]]]:
         """Learn an event or a calm stretch at a time. Gives its last place, and what to say."""
         detector, silence, sessions = self._detector, self._silence, self._sessions
         values, lines = events.values, events.rows.lines.tolist()
@@ -160,11 +165,11 @@ class Watch:
 
     def _is_told(self, keys: Sequence[str]) -> bool:
         """Whether the silence that the last of these events ends has had its alarm."""
-        if not isinstance(self._silence, Overdue):
+        if not isinstance(self._silence, ModelSilences):
             return not self._settings.is_keyed  # the gaps are then those of the same stream
         return keys[-1] in self._silence.reported and keys[-1] not in keys[:-1]
 
-    def _columns(self, events: Events, times: list[float]) -> dict[Any, Sequence[Any]]:
+    def _columns(self, events: EventBatch, times: list[float]) -> dict[Any, Sequence[Any]]:
         """The fields of `x`."""
         columns = {self._detector.on: events.values} | events.fields(self._model)
         if events.keys is not None:
@@ -178,14 +183,14 @@ class Watch:
         return self._detector.key if self._interpreter.has_numbers else self._model.key
 
     def _tell_of_warm_up(self, x: dict[Any, Any], line: int) -> None:
-        """With every event written, each says this for itself."""
+        """Warn when the warm-up begins and ends, unless each event's own line says so."""
         was_warm, self._is_warm = self._is_warm, self._detector.is_warm(x)
         if self._alarms_only and was_warm != self._is_warm:
             news = "alarms are live from here" if self._is_warm else "warming up, so no alarms yet"
             self._source.note(line, news)
 
     def _bits_if_cold(self, x: dict[Any, Any]) -> float | None:
-        """Until the detector is warm, its score is no codelength."""
+        """The event's bits during the warm-up, when the detector's score is no codelength."""
         if self._detector.is_warm(x):
             return None
         if self._interpreter.has_numbers:
@@ -193,7 +198,7 @@ class Watch:
         return float(self._model.codelength_one(x, x[self._detector.on]))
 
     def _answer(
-        self, events: Events, place: int, x: dict[Any, Any], score: Any, cold_bits: float | None
+        self, events: EventBatch, place: int, x: dict[Any, Any], score: Any, cold_bits: float | None
     ) -> Answer:
         value, has_numbers = events.values[place], self._interpreter.has_numbers
         answer: Answer = {"line": self._line}
@@ -208,10 +213,8 @@ class Watch:
             answer |= {"reason": score.reason, "expected": score.expected}
             answer |= {"time": self._label(self.clock.latest), "text": events.rows.values[place]}
         if has_numbers:
-            has_forecast = cold_bits is None
-            return answer | {
-                "next": _finite(self._detector.expected_one(x)) if has_forecast else None
-            }
+            forecast = _finite(self._detector.expected_one(x)) if cold_bits is None else None
+            return answer | {"next": forecast}
         ((likeliest, proba),) = self._model.top_k(x, 1)
         return answer | {"next": likeliest, "next_proba": round(proba, _DIGITS)}
 
@@ -226,14 +229,12 @@ class Watch:
         self.binned.extend(np.array([answer["bits"]]))
         self.alarms.extend([(self.binned.length, answer["bits"])] * answer["alarm"])
 
-    def _silences(self, silent: Silences, now: float | None = None) -> list[Answer]:
+    def _silences(self, silent: SilentKeys, now: float | None = None) -> list[Answer]:
         """An alarm for each key that has been silent for so many seconds."""
         answers, label = [], self._label(self.clock.latest if now is None else now)
         for key, seconds in silent:
-            answer: Answer = {
-                "line": self._line,
-                **({"key": key or None} if self._heeds_keys else {}),
-            }
+            answer: Answer = {"line": self._line}
+            answer |= {"key": key or None} if self._heeds_keys else {}
             answer |= {"alarm": True, "reason": "silence", "seconds": round(seconds, 3)}
             if not self._interpreter.has_numbers and self._heeds_keys == self._settings.is_keyed:
                 answer["expected"] = self._model.predict_one({self._model.key: key})
@@ -256,18 +257,16 @@ class Watch:
             if answers:
                 self._store.changed()
             answers += self._silences(self._silence.check(now), now) if self._silence else []
-        for answer in answers:
-            if answer["alarm"] or not self._alarms_only:
-                write(json.dumps(answer, default=repr))
+        for text in self._texts(answers):
+            write(text)
 
     def finish(self) -> None:
         """Report what the end of the input leaves open."""
         if self._source.stop.status or not self._line:
             return
-        for answer in (
-            self._silences(self._silence.check(self.clock.latest)) if self._silence else []
-        ):
-            write(json.dumps(answer, default=repr))
+        silent = self._silence.check(self.clock.latest) if self._silence else []
+        for text in self._texts(self._silences(silent)):
+            write(text)
         if self._sessions and (n_open := self._sessions.n_open) and self._settings.state is None:
             count = counted(n_open, "session")
             self._source.note(None, f"still open at the end, and so without a verdict: {count}")

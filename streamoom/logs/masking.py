@@ -92,7 +92,7 @@ _CLASSES, _WORDS = _byte_classes(), _word_table()
 
 
 class Masker:
-    """Holds the kernel's buffers, so one thread at a time may use it."""
+    """Gives a line its shape and its template. It has buffers, so it serves one thread only."""
 
     def __init__(self) -> None:
         self._tokens = np.zeros(MAX_TOKENS + 1, _TOKEN)

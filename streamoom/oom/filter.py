@@ -79,25 +79,13 @@ def pack(estimates: Sequence[Estimate]) -> Filters:
         shapes[k] += [(n_inputs, span), (span,), (span,), (width,)]
         *starts, size = accumulate(map(math.prod, shapes[k]), initial=size)
         normalised = not signed and estimate.floor == 0 and span > _LONG_SPAN
-        layouts[k] = (
-            n,
-            n_outputs,
-            span,
-            width,
-            columns,
-            signed,
-            normalised,
-            state,
-            *starts,
-            0,
-            1,
-            1,
-        )
+        sizes = n, n_outputs, span, width, columns
+        layouts[k] = *sizes, signed, normalised, state, *starts, 0, 1, 1
         state += width
     values = aligned_zeros((size,), np.float32)
-    for estimate, layout, sizes in zip(estimates, layouts, shapes, strict=True):
+    for estimate, layout, its_shapes in zip(estimates, layouts, shapes, strict=True):
         starts = [layout[name] for name in ("operators", "fresh", "readout", "floors")]
-        rooms = zip(starts, sizes, strict=False)
+        rooms = zip(starts, its_shapes, strict=False)
         _fill(estimate, *(values[at : at + math.prod(shape)].reshape(shape) for at, shape in rooms))
     return Filters(layouts, values)
 

@@ -1,14 +1,17 @@
 """Turns users' symbols, inputs and missing values into the letters that the filter takes."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from enum import Enum
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from streamoom._core.symbols import Symbol, brief, check_symbol, chunks
+from streamoom._core.symbols import Symbol, brief, check_symbol, chunks, is_missing
 from streamoom._native.jit import Codes
+from streamoom.oom import checks
 from streamoom.oom.filter import N_MARKS
+
+Inputs: TypeAlias = Iterable[Symbol] | None
 
 _MISSING_CODE = -1
 
@@ -25,7 +28,7 @@ class Unset(Enum):
 UNSET = Unset.UNSET
 
 
-class Alphabet:
+class Codebook:
     """Numbers a model's outputs, or its inputs. An open one takes in each new symbol."""
 
     def __init__(
@@ -39,9 +42,9 @@ class Alphabet:
 
     def encode(self, values: Iterable[Any], missing: Any = UNSET) -> Codes:
         """The code of each value, and -1 for a missing one."""
-        is_missing, pieces = marker_test(missing), [np.empty(0, np.int32)]
+        is_marker, pieces = marker_test(missing), [np.empty(0, np.int32)]
         for distinct, indices in chunks(flattened(values), self._role):
-            codes = [_MISSING_CODE if is_missing(each) else self._code(each) for each in distinct]
+            codes = [_MISSING_CODE if is_marker(each) else self._code(each) for each in distinct]
             pieces.append(np.array(codes, np.int32).take(indices))
         return np.concatenate(pieces)
 
@@ -65,21 +68,55 @@ class Alphabet:
 INPUT, OUTPUT = "an input", "a symbol"
 
 
+class Coding:
+    """A model's checked alphabets, and the letters that they give to users' words."""
+
+    def __init__(
+        self, shape: tuple[int, ...], alphabet: Any, input_alphabet: Any, other: Symbol
+    ) -> None:
+        self._n_inputs, n_outputs = shape[:2]
+        self.alphabet, self.input_alphabet = checks.alphabet(alphabet, n_outputs), None
+        if input_alphabet is not None:
+            self.input_alphabet = checks.alphabet(input_alphabet, self._n_inputs, "input_alphabet")
+        if other is not None and other not in self.alphabet:
+            raise ValueError(f"other must be a symbol of the alphabet, and {brief(other)} is not")
+        self.outputs = Codebook(OUTPUT, self.alphabet, other)
+        self.inputs = Codebook(INPUT, self.input_alphabet or ())
+
+    def input_codes(self, inputs: Inputs) -> Codes | None:
+        """The inputs' codes, or None for a model without inputs."""
+        if inputs is None and self.input_alphabet:
+            known = brief(self.input_alphabet)
+            raise ValueError(f"the model has the inputs {known}, so pass `inputs`")
+        if inputs is not None and not self.input_alphabet:
+            raise ValueError("the model has no inputs: leave out `inputs`, or fit it with them")
+        return None if inputs is None else self.inputs.encode(inputs)
+
+    def letters(self, symbols: Iterable[Symbol], inputs: Inputs, missing: Any) -> Codes:
+        codes, given = self.outputs.encode(symbols, missing), self.input_codes(inputs)
+        return letters_of(codes, given, len(self.alphabet), self._n_inputs)
+
+    def history(self, symbols: Iterable[Symbol], inputs: Inputs, missing: Any) -> tuple[Codes, int]:
+        """A history's letters, and the code of the one further input that follows them."""
+        codes, given = self.outputs.encode(symbols, missing), self.input_codes(inputs)
+        if given is None:
+            given = np.zeros(len(codes) + 1, np.int32)
+        elif len(given) != len(codes) + 1:
+            raise ValueError(
+                f"a history of {len(codes):,} symbols needs {len(codes) + 1:,} inputs, the last "
+                f"for the next symbol, and there are {len(given):,}"
+            )
+        return letters_of(codes, given[:-1], len(self.alphabet), self._n_inputs), int(given[-1])
+
+
 def marker_test(missing: Any) -> Callable[[Any], bool]:
     """A test for the marker of missing symbols. None, NaN, NaT and NA all mark each other."""
     if missing is UNSET:
         return lambda _: False
-    if _is_null(missing):
-        return _is_null
+    if isinstance(missing, Hashable) and is_missing(missing):
+        return is_missing
+    check_symbol(missing, "missing")
     return frozenset([missing]).__contains__
-
-
-def _is_null(value: Any) -> bool:
-    try:
-        check_symbol(value, "missing")
-    except ValueError:
-        return True
-    return False
 
 
 def flattened(values: Any) -> Any:

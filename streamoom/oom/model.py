@@ -1,25 +1,23 @@
 """The OOM that users see."""
 
-from collections.abc import Iterable, Sequence
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from typing import Any, TypeAlias
+from itertools import chain
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from streamoom._core.parameters import number, whole_number
 from streamoom._core.symbols import Symbol, brief
-from streamoom._native.jit import Codes, Floats, Floats32
+from streamoom._native.jit import Codes, Floats
 from streamoom._storage.fields import exported, restored
 from streamoom._storage.state import Persistent, State, checked_array, require
 from streamoom.oom import algebra, checks
 from streamoom.oom.estimate import NEGLIGIBLE, Estimate
-from streamoom.oom.filter import draw, next_proba, pack
-from streamoom.oom.letters import INPUT, OUTPUT, UNSET, Alphabet, letters_of
-from streamoom.oom.products import padded_rows
-from streamoom.oom.sample import probabilities, sample_of
-
-Inputs: TypeAlias = Iterable[Symbol] | None
+from streamoom.oom.letters import UNSET, Coding, Inputs
+from streamoom.oom.runner import Runner
 
 _MAX_CHARACTERIZER_ENTRIES = 1 << 24
 _MAX_SAMPLE = 10**9
@@ -108,17 +106,12 @@ class OOM(Persistent):
         other: Symbol,
         training_bits: Iterable[float],
     ) -> None:
-        n_inputs, n_outputs, _, _ = estimate.by_input.shape
-        self._alphabet, self._input_alphabet = checks.alphabet(alphabet, n_outputs), None
-        if input_alphabet is not None:
-            self._input_alphabet = checks.alphabet(input_alphabet, n_inputs, "input_alphabet")
-        if other is not None and other not in self._alphabet:
-            raise ValueError(f"other must be a symbol of the alphabet, and {brief(other)} is not")
-        self._outputs = Alphabet(OUTPUT, self._alphabet, other)
-        self._inputs = Alphabet(INPUT, self._input_alphabet or ())
+        self._coding = Coding(estimate.by_input.shape, alphabet, input_alphabet, other)
         self._training_bits = tuple(training_bits)
         operators, start, typical = map(_frozen, estimate[:3])
-        self._estimate = Estimate(operators, start, typical, float(estimate.floor), n_inputs)
+        self._estimate = Estimate(
+            operators, start, typical, float(estimate.floor), estimate.n_inputs
+        )
 
     @classmethod
     def from_hmm(
@@ -152,7 +145,7 @@ class OOM(Persistent):
     @property
     def operators(self) -> Floats:
         """The matrix of each symbol, in the alphabet's order. With inputs, such a set for each."""
-        return self._estimate.by_input if self._input_alphabet else self._estimate.operators
+        return self._estimate.by_input if self.input_alphabet else self._estimate.operators
 
     @property
     def start(self) -> Floats:
@@ -162,17 +155,17 @@ class OOM(Persistent):
     @property
     def alphabet(self) -> tuple[Symbol, ...]:
         """The symbols, in the order of the operators."""
-        return self._alphabet
+        return self._coding.alphabet
 
     @property
     def other(self) -> Symbol:
         """The symbol that stands for all outside the alphabet, or None if those are refused."""
-        return self._outputs.other
+        return self._coding.outputs.other
 
     @property
     def input_alphabet(self) -> tuple[Symbol, ...] | None:
         """The inputs, in the order of their operators, or None for a model without inputs."""
-        return self._input_alphabet
+        return self._coding.input_alphabet
 
     @property
     def dim(self) -> int:
@@ -186,7 +179,7 @@ class OOM(Persistent):
 
     @property
     def training_bits(self) -> tuple[float, ...]:
-        """From `fit_oom`: the bits a symbol on the training data, at each iteration."""
+        """The bits a symbol on the training data, at each iteration of `fit_oom`."""
         return self._training_bits
 
     @cached_property
@@ -203,13 +196,11 @@ class OOM(Persistent):
         It is the product of the probabilities that `predict_proba` and `score_sequence` give, and
         sums to 1 over the words of a length. A word that the model rules out gets 0.
         """
-        letters = self._letters(word, inputs, missing)
-        if (
-            self.floor == 0
-            and (exact := algebra.exact_probability(self._estimate, letters)) is not None
-        ):
+        letters = self._coding.letters(word, inputs, missing)
+        exact = None if self.floor else algebra.exact_probability(self._estimate, letters)
+        if exact is not None:
             return exact
-        return float(self._filter(letters)[0].prod(dtype=np.float64))
+        return float(self._runner.probabilities(letters).prod(dtype=np.float64))
 
     def matrix_product(
         self, word: Iterable[Symbol], *, inputs: Inputs = None, missing: Any = UNSET
@@ -220,7 +211,9 @@ class OOM(Persistent):
         """
         state = self.start
         with np.errstate(all="ignore"):
-            for _, operator in algebra.steps(self._estimate, self._letters(word, inputs, missing)):
+            for _, operator in algebra.steps(
+                self._estimate, self._coding.letters(word, inputs, missing)
+            ):
                 state = operator @ state
         return float(state.sum())
 
@@ -228,17 +221,10 @@ class OOM(Persistent):
         self, word: Iterable[Symbol], *, inputs: Inputs = None, missing: Any = UNSET
     ) -> Floats:
         """The state after that history. A model with a floor repairs it, as in scoring."""
-        letters, state = self._letters(word, inputs, missing), self.start.copy()
+        letters = self._coding.letters(word, inputs, missing)
         if self.floor > 0 and len(letters):
-            state = self._scaled[1] @ self._filter(letters)[1][: self.dim]
-            return np.asarray(state / state.sum())
-        for position, (_, operator) in enumerate(algebra.steps(self._estimate, letters)):
-            state = operator @ state
-            if not state.sum() > NEGLIGIBLE:
-                symbol = brief(self._alphabet[letters[position] % len(self._alphabet)])
-                raise ValueError(f"the model rules out {symbol} at position {position} of the word")
-            state /= state.sum()
-        return state
+            return self._runner.state_after(letters)
+        return deque(chain([self.start.copy()], self._exact_states(letters)), maxlen=1)[0]
 
     def predict_proba(
         self, history: Iterable[Symbol] = (), *, inputs: Inputs = None, missing: Any = UNSET
@@ -247,52 +233,38 @@ class OOM(Persistent):
 
         `inputs` is one longer than the history: the last is the input for the next symbol.
         """
-        codes, given = self._outputs.encode(history, missing), self._given(inputs)
-        if given is None:
-            given = np.zeros(len(codes) + 1, np.int32)
-        elif len(given) != len(codes) + 1:
-            raise ValueError(
-                f"a history of {len(codes):,} symbols needs {len(codes) + 1:,} inputs, the last "
-                f"for the next symbol, and there are {len(given):,}"
-            )
-        proba = np.empty(len(self._alphabet))
-        letters = letters_of(codes, given[:-1], len(proba), self._estimate.n_inputs)
-        next_proba(pack([self._scaled[0]]), self._filter(letters)[1], int(given[-1]), proba)
-        return dict(zip(self._alphabet, (proba / proba.sum()).tolist(), strict=True))
+        proba = self._runner.next_proba(*self._coding.history(history, inputs, missing))
+        return dict(zip(self.alphabet, proba.tolist(), strict=True))
 
     def score_sequence(
         self, symbols: Iterable[Symbol], *, inputs: Inputs = None, missing: Any = UNSET
     ) -> Floats:
         """The bits of each symbol, given those before it: at most about 40, and 0 if missing."""
-        proba = self._filter(self._letters(symbols, inputs, missing))[0]
+        proba = self._runner.probabilities(self._coding.letters(symbols, inputs, missing))
         return 0 - np.log2(proba, dtype=np.float64)
 
     def sample(
         self, n: int, seed: int | np.random.Generator | None = None, *, inputs: Inputs = None
     ) -> list[Symbol]:
         """A random sequence of that length, from the starting state."""
-        n, given = whole_number("n", n, 0, _MAX_SAMPLE), self._given(inputs)
+        n, given = whole_number("n", n, 0, _MAX_SAMPLE), self._coding.input_codes(inputs)
         codes = np.zeros(n, np.int32) if given is None else given
         if len(codes) != n:
             raise ValueError(f"{n:,} symbols need as many inputs, and there are {len(codes):,}")
-        rng, estimate = np.random.default_rng(seed), self._scaled[0]
-        filters, state = pack([estimate]), padded_rows(estimate.start[None])[0]
-        shape = sample_of(codes[:0], len(self._alphabet))
-        for block in shape.blocks(n, shape.symbol_cost(self.dim)):
-            draw(filters, rng.random(len(codes[block])), state, codes[block])
-        return [self._alphabet[code] for code in codes.tolist()]
+        self._runner.draw(codes, np.random.default_rng(seed))
+        return list(map(self.alphabet.__getitem__, codes.tolist()))
 
     def reverse(self) -> "OOM":
         """The stationary process, run backwards (equations 7 and 8). It needs a plain model."""
         self._require_no_inputs("a reverse")
         stationary = self._estimate._replace(typical=self.stationary_state)
-        return model_of(algebra.reverse(stationary), self._alphabet, None, self.other)
+        return model_of(algebra.reverse(stationary), self.alphabet, None, self.other)
 
     def transform(self, rho: ArrayLike) -> "OOM":
         """The equivalent model with states `rho @ w`. Each column of `rho` must sum to 1."""
         matrix = checks.transformation(rho, self.dim)
         estimate = self._estimate.transformed(matrix, np.linalg.inv(matrix).astype(float))
-        return model_of(estimate, self._alphabet, self._input_alphabet, self.other)
+        return model_of(estimate, self.alphabet, self.input_alphabet, self.other)
 
     def is_equivalent(self, other: "OOM", tolerance: float = 1e-7) -> bool:
         """Whether both give every word the same probability, up to a relative `tolerance`.
@@ -302,9 +274,12 @@ class OOM(Persistent):
         if not isinstance(other, OOM):
             raise TypeError(f"other must be an OOM, not {brief(other)}")
         tolerance = number("tolerance", tolerance, 0)
-        if self._inputs.codes.keys() != other._inputs.codes.keys():
+        if self._coding.inputs.codes.keys() != other._coding.inputs.codes.keys():
             return False
-        alphabets = list(self._outputs.codes | other._outputs.codes), self._input_alphabet
+        alphabets = (
+            list(self._coding.outputs.codes | other._coding.outputs.codes),
+            self.input_alphabet,
+        )
         distances = algebra.distances(self._over(*alphabets), other._over(*alphabets))
         return all(distance <= tolerance for distance in distances)
 
@@ -320,16 +295,16 @@ class OOM(Persistent):
         return algebra.reverse_characterizer(self._word_rows(length), self.stationary_state)
 
     def __repr__(self) -> str:
-        inputs = f", input_alphabet={brief(self._input_alphabet)}" if self._input_alphabet else ""
-        return f"OOM(dim={self.dim}, alphabet={brief(self._alphabet)}{inputs})"
+        inputs = f", input_alphabet={brief(self.input_alphabet)}" if self.input_alphabet else ""
+        return f"OOM(dim={self.dim}, alphabet={brief(self.alphabet)}{inputs})"
 
     def _require_no_inputs(self, what: str) -> None:
-        if self._input_alphabet:
+        if self.input_alphabet:
             raise ValueError(f"a model with inputs does not say how they come, so it lacks {what}")
 
     def _word_rows(self, length: int) -> Floats:
         self._require_no_inputs("a characterizer")
-        n, length = len(self._alphabet), whole_number("length", length, 0, 24)
+        n, length = len(self.alphabet), whole_number("length", length, 0, 24)
         if n**length * self.dim > _MAX_CHARACTERIZER_ENTRIES:
             raise ValueError(f"length {length} gives {n**length:,} words, which is too many")
         rows = algebra.word_rows(self.operators, length)
@@ -342,40 +317,37 @@ class OOM(Persistent):
 
     def _over(self, alphabet: list[Symbol], inputs: Sequence[Symbol] | None) -> Estimate:
         """The estimate over those alphabets, with zero operators for symbols that it lacks."""
-        tau = self._estimate.by_input[self._inputs.encode(inputs) if inputs else [0]]
+        tau = self._estimate.by_input[self._coding.inputs.encode(inputs) if inputs else [0]]
         padded = np.concatenate([tau, np.zeros_like(tau[:, :1])], axis=1)
-        tau = padded[:, [self._outputs.codes.get(symbol, -1) for symbol in alphabet]]
+        tau = padded[:, [self._coding.outputs.codes.get(symbol, -1) for symbol in alphabet]]
         return self._estimate._replace(operators=np.concatenate(tau))
 
     @cached_property
-    def _scaled(self) -> tuple[Estimate, Floats]:
-        return algebra.well_scaled(self._estimate)
+    def _runner(self) -> Runner:
+        return Runner(self._estimate)
 
-    def _given(self, inputs: Inputs) -> Codes | None:
-        """The inputs' codes, or None for a model without inputs."""
-        if inputs is None and self._input_alphabet:
-            known = brief(self._input_alphabet)
-            raise ValueError(f"the model has the inputs {known}, so pass `inputs`")
-        if inputs is not None and not self._input_alphabet:
-            raise ValueError("the model has no inputs: leave out `inputs`, or fit it with them")
-        return None if inputs is None else self._inputs.encode(inputs)
+    def _exact_states(self, letters: Codes) -> Iterator[Floats]:
+        """The state after each letter, in float64 and with no repair."""
+        state = self.start
+        for position, (_, operator) in enumerate(algebra.steps(self._estimate, letters)):
+            state = operator @ state
+            if not state.sum() > NEGLIGIBLE:
+                symbol = brief(self.alphabet[letters[position] % len(self.alphabet)])
+                raise ValueError(f"the model rules out {symbol} at position {position} of the word")
+            yield (state := state / state.sum())
 
-    def _letters(self, symbols: Iterable[Symbol], inputs: Inputs, missing: Any) -> Codes:
-        codes, given = self._outputs.encode(symbols, missing), self._given(inputs)
-        return letters_of(codes, given, len(self._alphabet), self._estimate.n_inputs)
-
-    def _filter(self, letters: Codes) -> tuple[Floats32, Floats32]:
-        """Each letter's probability, and the last state."""
-        n, n_inputs = len(self._estimate.operators), self._estimate.n_inputs
-        text = np.concatenate([[n], letters, [n]], dtype=np.int32)
-        proba, last = probabilities(self._scaled[0], sample_of(text, n, n_inputs=n_inputs))
-        return proba[1:-1], last
+    def _states(self, word: Iterable[Symbol], inputs: Inputs, missing: Any) -> Floats:
+        """What `state_after` gives for each prefix of a word that is not empty."""
+        letters = self._coding.letters(word, inputs, missing)
+        if self.floor > 0:
+            return self._runner.states(letters)
+        return np.array(list(self._exact_states(letters)))
 
     def _export(self) -> State:
         return {
             **exported(self._estimate),
-            "alphabet": list(self._alphabet),
-            "input_alphabet": self._input_alphabet and list(self._input_alphabet),
+            "alphabet": list(self.alphabet),
+            "input_alphabet": self.input_alphabet and list(self.input_alphabet),
             "other": self.other,
             "training_bits": np.array(self._training_bits, np.float64),
         }

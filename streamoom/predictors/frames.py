@@ -27,7 +27,7 @@ from streamoom.predictors.records.values import (
 _RECORDS_PER_BATCH = 4_096  # or with many fields Ctrl-C would wait too long
 
 
-class _Rows(NamedTuple):
+class _SortedEvents(NamedTuple):
     """A table's events in the order of their times, each column checked."""
 
     order: Integers  # the table's row for each
@@ -107,7 +107,7 @@ def _column(frame: nw.DataFrame[Any], name: Any, role: str) -> nw.Series[Any]:
 
 def _read(
     engine: Engine, schema: Schema | None, key: Symbol, frame: nw.DataFrame[Any], symbol: Symbol
-) -> _Rows:
+) -> _SortedEvents:
     roles = schema.roles if schema else {key: "key"}
     if symbol is not None and roles.get(symbol) in ("key", "time", "features"):
         raise ValueError(f"the field {brief(symbol)} is named in {roles[symbol]} and as the symbol")
@@ -119,13 +119,13 @@ def _read(
     symbols = _checked(_column(frame, symbol, "the symbol"), order, engine.alphabet.check)
     keys = None if key is None else _checked(_column(frame, key, "key"), order, engine.keys.check)
     if not schema:
-        return _Rows(order, bulk.Events(symbols, keys), kind, [])
+        return _SortedEvents(order, bulk.Events(symbols, keys), kind, [])
     inputs, distinct = np.empty((len(frame), schema.n_inputs)), []
     inputs[:, -1] = times
     for place, name in enumerate(schema.names):
         inputs[:, place], values = _field(_column(frame, name, roles[name]), order)
         distinct.append(values)
-    return _Rows(order, bulk.Events(symbols, keys, inputs.view(np.int64)), kind, distinct)
+    return _SortedEvents(order, bulk.Events(symbols, keys, inputs.view(np.int64)), kind, distinct)
 
 
 def _factorized(column: nw.Series[Any], order: Integers) -> Chunk:
@@ -164,13 +164,13 @@ def _field(column: nw.Series[Any], order: Integers) -> tuple[Floats, list[Any]]:
 
 
 def _floats(column: nw.Series[Any]) -> Floats:
-    """With NaN for a missing value."""
+    """The column's numbers, with NaN for a missing value."""
     numbers = column.cast(nw.Float64).fill_null(0).to_numpy()
     return np.where(column.is_null().to_numpy(), ABSENT, numbers).astype(float)
 
 
 def _times(column: nw.Series[Any], schema: Schema) -> tuple[Floats, int]:
-    """In seconds, with their kind."""
+    """The column's times in seconds, and their kind."""
     name, dtype, kind = f"the time {schema.time!r}", column.dtype, SECONDS
     if isinstance(dtype, nw.Datetime) and not column.null_count():
         times = column.dt.timestamp("us").to_numpy().astype(np.int64) / 1e6

@@ -7,7 +7,7 @@ from streamoom._core.parameters import whole_number
 from streamoom._native.jit import Records
 from streamoom._storage.state import State, require
 from streamoom.snls.columns import MOST_FEATURES, FeatureColumns
-from streamoom.snls.inputs import Features, checked_features, checked_value
+from streamoom.snls.inputs import NumericFeatures, checked_features, checked_value
 
 
 class LeastSquaresModel(Estimator):
@@ -28,14 +28,14 @@ class LeastSquaresModel(Estimator):
         """How many values the model has learnt."""
         return int(self._status["n_learnt"][0])
 
-    def _admit(self, x: Features, y: float) -> None:
+    def _admit(self, x: NumericFeatures, y: float) -> None:
         """Give each new name in `x` a column. `_trim` must follow once the row is learnt."""
         checked_value(y)
         self._require_room(x)
         self._trim()  # an interruption may have kept the last one from running
         self._use(self._columns.widened(x))
 
-    def _require_room(self, x: Features) -> None:
+    def _require_room(self, x: NumericFeatures) -> None:
         if len(x) > self._max_features:
             raise ValueError(
                 f"x has {len(x):,} features and max_features is {self._max_features:,}: "
@@ -49,7 +49,7 @@ class LeastSquaresModel(Estimator):
     def _drop_feature(self) -> None:
         self._use(self._columns.narrowed())
 
-    def _refuse(self, x: Features | None, y: float = 0.0) -> NoReturn:
+    def _refuse(self, x: NumericFeatures | None, y: float = 0.0) -> NoReturn:
         """Say which value made a kernel decline the row."""
         checked_features({} if x is None else x)
         checked_value(y)

@@ -19,7 +19,7 @@ from streamoom.snls.factor import (
     with_columns,
     without_column,
 )
-from streamoom.snls.inputs import Features, checked_features
+from streamoom.snls.inputs import NumericFeatures, checked_features
 
 # The largest `max_features`: a fit of that width takes 128 MB.
 MOST_FEATURES = 4_000
@@ -46,7 +46,7 @@ class FeatureColumns:
         self._pick: Callable[[Any], Any] = itemgetter(*self.names) if self.names else tuple
         self._pack: Callable[..., None] = struct.Struct(f"{len(self.names)}d").pack_into
 
-    def load(self, x: Features) -> bool:
+    def load(self, x: NumericFeatures) -> bool:
         """Put `x` in the row, with 0 for what it lacks. False if it has names without a column.
 
         The kernel that reads the row must check that its values are in range.
@@ -86,7 +86,7 @@ class FeatureColumns:
         regular &= n_given >= _REGULAR_SHARE * (n_learnt + 1 - first)
         return {self.names[at]: float(usage["last_value"][at]) for at in regular.nonzero()[0]}
 
-    def widened(self, x: Features) -> Self:
+    def widened(self, x: NumericFeatures) -> Self:
         """A copy that has a column for every name in `x`, with `x` in its row."""
         # Sorted, since until the fit is determined it depends on the order of its columns.
         names = sorted((name for name, _ in x.items() if name not in self._places), key=repr)

@@ -153,6 +153,7 @@ class Predictive(ContinuousDistribution):
         return self.quantile(self._random.uniform(RESOLUTION, 1 - RESOLUTION))
 
     def update(self, x: float) -> NoReturn:
+        """Raise `NotImplementedError`: unlike river's distributions, this one is fixed."""
         raise NotImplementedError("a prediction is fixed: call the model's learn_one instead")
 
     revert = update

@@ -27,9 +27,7 @@ class Recipe(NamedTuple):
 
 RECIPES = (
     Recipe(1.0, 1.0, math.inf, math.inf, 30.0),  # exact SNLS: the best on a steady series
-    Recipe(
-        0.998, 0.97, ROBUST_DF, 0.3, WILD
-    ),  # near least absolute errors, with a changing variance
+    Recipe(0.998, 0.97, ROBUST_DF, 0.3, WILD),  # near least absolute errors; the variance may drift
     Recipe(0.97, 0.93, ROBUST_DF, 0.5, 1e12),  # quick, and the one to learn spikes that recur
 )
 # A window of 1 is the last value.

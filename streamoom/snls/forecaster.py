@@ -20,7 +20,7 @@ from streamoom.snls.columns import FeatureColumns
 from streamoom.snls.distribution import Predictive
 from streamoom.snls.factor import LARGEST
 from streamoom.snls.inputs import (
-    Features,
+    NumericFeatures,
     checked_features,
     checked_series,
     checked_value,
@@ -48,7 +48,7 @@ _MOST_DISTRIBUTIONS = 100_000
 _POINTS = ("median", "mean")
 _NO_ROWS, _NO_COMPONENTS = np.zeros((0, 0)), np.zeros(0, COMPONENT)
 
-FeatureRows = Sequence[Features | None] | None
+FeatureRows = Sequence[NumericFeatures | None] | None
 
 
 @cache
@@ -142,7 +142,7 @@ class SNLSForecaster(LeastSquaresModel, Forecaster):
     def _swap_in(
         self, machinery: Machinery, columns: FeatureColumns, seasons: tuple[int, ...]
     ) -> None:
-        """One assignment, since kernels would run out of bounds on parts that did not match."""
+        """Replace all parts in one assignment: kernels would overrun parts that did not match."""
         status, pinned = machinery.ensemble.status, Pinned(machinery, _kind())
         vars(self).update(
             _machinery=machinery,
@@ -172,7 +172,7 @@ class SNLSForecaster(LeastSquaresModel, Forecaster):
         self._swap_in(machinery._replace(window=next_window(window)), columns, seasons)
         return True
 
-    def learn_one(self, y: float, x: Features | None = None) -> None:
+    def learn_one(self, y: float, x: NumericFeatures | None = None) -> None:
         """Learn the next value, and the features that went with it."""
         if type(y) is not float:
             y = checked_value(y)
@@ -186,7 +186,7 @@ class SNLSForecaster(LeastSquaresModel, Forecaster):
                 self._run(y, x, LEARN)
                 self._trim()
 
-    def _run(self, y: float, x: Features | None, job: int) -> float:
+    def _run(self, y: float, x: NumericFeatures | None, job: int) -> float:
         """One compiled step. The caller holds the lock."""
         if x is not None or self._columns.names:
             self._columns.load({} if x is None else x)
@@ -195,7 +195,7 @@ class SNLSForecaster(LeastSquaresModel, Forecaster):
             return self._run(y, x, job) if self._search_if_due() else self._refuse(x, y)
         return answer
 
-    def codelength_one(self, y: float, x: Features | None = None) -> float:
+    def codelength_one(self, y: float, x: NumericFeatures | None = None) -> float:
         """`-log2` of the density of `y`. It depends on the unit of `y`, and can be negative."""
         if type(y) is not float or not abs(y) <= LARGEST:
             y = checked_value(y)
@@ -204,7 +204,9 @@ class SNLSForecaster(LeastSquaresModel, Forecaster):
                 (x,) = self._complete_rows([x], 1, "x")
             return self._run(y, x, SCORE)
 
-    def _complete_rows(self, xs: Any, count: int, what: str = "xs[{}]") -> list[Features | None]:
+    def _complete_rows(
+        self, xs: Any, count: int, what: str = "xs[{}]"
+    ) -> list[NumericFeatures | None]:
         """The checked features of each step. None may lack one that forecasts rest on."""
         rows, names, regular = _checked_rows(xs, count, what), self._columns.names, None
         for t, x in enumerate(rows if names else ()):
@@ -218,7 +220,7 @@ class SNLSForecaster(LeastSquaresModel, Forecaster):
                     )
         return rows
 
-    def skip_one(self, x: Features | None = None) -> None:
+    def skip_one(self, x: NumericFeatures | None = None) -> None:
         """Step over a missing reading. Its forecast stands in for it, and intervals widen.
 
         A feature that has always been given, and that `x` lacks, keeps its last value.
@@ -280,15 +282,12 @@ class SNLSForecaster(LeastSquaresModel, Forecaster):
         with self._lock:
             later = np.zeros(horizon, COMPONENT) if horizon > 1 else _NO_COMPONENTS
             path = self._trace(self._complete_rows(xs, horizon), later)
-            mixture, n_learnt, floor = (
-                self._machinery.ensemble.components,
-                self.n_learnt,
-                self._floor,
-            )
+            mixture = self._machinery.ensemble.components
+            n_learnt, floor = self.n_learnt, self._floor
             parts = [mixture.compress(mixture["weight"] > 0), *later[1:, None]]
         return [Predictive(*pair, n_learnt, floor=floor) for pair in zip(path, parts, strict=False)]
 
-    def _trace(self, rows: list[Features | None], components: Records) -> list[float]:
+    def _trace(self, rows: list[NumericFeatures | None], components: Records) -> list[float]:
         first = [self._run(0.0, x, FORECAST) for x in rows[:1]]
         if len(rows) <= 1:
             return first
@@ -366,12 +365,12 @@ def _lengths(season: int | list[int] | None) -> tuple[int, ...]:
     return tuple(sorted(given - {1}))
 
 
-def _checked_rows(xs: Any, count: int, what: str = "xs[{}]") -> list[Features | None]:
+def _checked_rows(xs: Any, count: int, what: str = "xs[{}]") -> list[NumericFeatures | None]:
     if xs is None:
         return [None] * count
     if hasattr(xs, "items") or not isinstance(xs, Iterable):
         raise TypeError("xs must be a sequence with one dict of features for each step")
-    rows: list[Features | None] = [
+    rows: list[NumericFeatures | None] = [
         None if x is None else checked_features(without_dates(x), what.format(t))
         for t, x in enumerate(xs)
     ]

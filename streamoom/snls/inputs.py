@@ -13,7 +13,7 @@ import numpy as np
 from streamoom._native.jit import Floats
 from streamoom.snls.factor import LARGEST
 
-Features = Mapping[Any, Any]
+NumericFeatures = Mapping[Any, Any]
 
 _DATES = (date, np.datetime64)
 
@@ -30,7 +30,7 @@ def checked_value(value: Any, what: str = "y") -> float:
     return result
 
 
-def checked_features(x: Features, where: str = "x") -> dict[Any, float]:
+def checked_features(x: NumericFeatures, where: str = "x") -> dict[Any, float]:
     if not hasattr(x, "items"):
         raise TypeError(f"{where} must be a dict of features, not {reprlib.repr(x)}")
     return {
@@ -41,7 +41,7 @@ def checked_features(x: Features, where: str = "x") -> dict[Any, float]:
     }
 
 
-def without_dates(x: Features) -> Features:
+def without_dates(x: NumericFeatures) -> NumericFeatures:
     """`x` without its dates, which river's series pass with every value."""
     if hasattr(x, "items") and any(isinstance(value, _DATES) for _, value in x.items()):
         return {name: value for name, value in x.items() if not isinstance(value, _DATES)}

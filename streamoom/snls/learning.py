@@ -14,12 +14,12 @@ from streamoom.snls.factor import (
     sweep,
 )
 from streamoom.snls.mixing import ROWS_PER_COLUMN, n_features, prior
-from streamoom.snls.past import Past, fill, push, recurs, resolution
+from streamoom.snls.past import Past, push, recurs, resolution, write_columns
 from streamoom.snls.student import add_residual
 
 # Nothing can be called wild until this many values have set the typical error. If they range
 # this many times as widely as the next as many, one of them was, and the experts start afresh.
-SETTLING = 4
+FIRST_VALUES = 4
 FALSE_START = 100.0
 # The typical error is a mean of about 20 errors, each cut to 4 times that mean.
 TYPICAL_RATE = 0.05
@@ -124,7 +124,7 @@ def _update_fits(
             if index == len(ensemble.fits) - len(RECIPES) and status.typical:
                 _rank_orders(ensemble, first, bits)
             _update_scales(ensemble, first, stop)
-            fill(past, factors.row, status.lags, fit.with_season)
+            write_columns(past, factors.row, status.lags, fit.with_season)
             sweep(factors, index, fit.decay, weight)
             fit.age += 1
         elif fit.strikes > MOST_STRIKES:
@@ -139,7 +139,7 @@ def _update_typical(factors: Factors, ensemble: Ensemble, error: float) -> None:
         lasting = error  # the first move after a flat start
     status.last_error, status.error_before = error, status.last_error
     risen = lasting > NOISE_JUMP * status.typical
-    if status.age < SETTLING:
+    if status.age < FIRST_VALUES:
         status.typical = max(status.typical, error)
     elif risen or 0 < NOISE_JUMP * recent_range < status.typical:
         status.typical = lasting if risen else recent_range
@@ -159,9 +159,9 @@ def _update_typical(factors: Factors, ensemble: Ensemble, error: float) -> None:
 def _undo_false_start(factors: Factors, past: Past, ensemble: Ensemble) -> None:
     recent = past.recent
     early = late = 0.0
-    for lag in range(1, SETTLING):
+    for lag in range(1, FIRST_VALUES):
         late = max(late, abs(recent[lag] - recent[0]))
-        early = max(early, abs(recent[SETTLING + lag] - recent[SETTLING]))
+        early = max(early, abs(recent[FIRST_VALUES + lag] - recent[FIRST_VALUES]))
     if early > FALSE_START * late:
         for index in range(len(ensemble.fits)):
             _restart_fit(factors, ensemble, index)
@@ -179,7 +179,7 @@ def learn(factors: Factors, past: Past, ensemble: Ensemble, bits: float) -> None
     """Learn the row's target, for which `predict` and `mixture_bits` have just been called."""
     status, y, typical = ensemble.status[0], factors.row[-1], math.inf
     error = min(abs(y - status.forecast) / status.gap_widening, LARGEST)
-    if status.typical and status.age >= SETTLING:
+    if status.typical and status.age >= FIRST_VALUES:
         typical = max(status.typical, resolution(past), SMALLEST)
     status.wild_run = status.wild_run + 1 if error > WILD * typical else 0
     if status.age:
@@ -195,5 +195,5 @@ def learn(factors: Factors, past: Past, ensemble: Ensemble, bits: float) -> None
     status.age, status.n_learnt = status.age + 1, status.n_learnt + 1
     status.gap_widening, status.forecast = 1.0, math.nan
     note_features(factors, n_features(factors, past, ensemble), status.n_learnt)
-    if status.age == 2 * SETTLING:
+    if status.age == 2 * FIRST_VALUES:
         _undo_false_start(factors, past, ensemble)

@@ -20,7 +20,7 @@ MOMENTS = record(mean=saved("f8", -OVERFLOW, OVERFLOW), **RESIDUALS)
 
 
 def new_moments() -> Records:
-    """Those of the values, of their forecasts and of the errors."""
+    """The moments of the values, of their forecasts and of the errors."""
     return np.zeros(3, MOMENTS)
 
 

@@ -5,8 +5,8 @@ import math
 from streamoom._native.jit import Record, inline, subroutine
 from streamoom.snls.ensemble import MEDIAN_WINDOWS, N_OTHERS, Ensemble
 from streamoom.snls.factor import LARGEST, RESOLUTION, SMALLEST, Factors, sweep
-from streamoom.snls.past import Past, fill, resolution
-from streamoom.snls.student import shape
+from streamoom.snls.past import Past, resolution, write_columns
+from streamoom.snls.student import set_component
 
 # The weight that is shared out equally at each step, so that any expert can come back.
 SHARE = 0.01
@@ -46,7 +46,7 @@ def _predict_with_fits(factors: Factors, past: Past, ensemble: Ensemble) -> None
     first_lag = len(factors.row) - 1 - status.lags
     for index in range(len(ensemble.fits)):
         fit = ensemble.fits[index]
-        fill(past, factors.row, status.lags, fit.with_season)
+        write_columns(past, factors.row, status.lags, fit.with_season)
         sweep(factors, index, fit.decay, 0.0)
         columns = first_lag - (0 if fit.with_season else len(past.seasonal))
         for order in range(status.orders):
@@ -85,7 +85,7 @@ def _shape_densities(past: Past, ensemble: Ensemble) -> tuple[float, float, floa
         if expert.widening and expert.count:
             scale = status.gap_widening * expert.widening * max(expert.rms, floor)
             df = min(expert.scale_forgetting * expert.count, expert.tail)
-            shape(component, component.location, scale, df)
+            set_component(component, component.location, scale, df)
             component.weight = prior(expert, len(experts)) * (1.0 if expert.mature else IMMATURE)
             total += component.weight
             least_scale = min(least_scale, component.scale)
@@ -98,7 +98,7 @@ def _add_smoothed(past: Past, ensemble: Ensemble, smoothed: Density) -> float:
     """Set the smoothers' component, and return its weight. On a short series it has the most."""
     at, age = len(ensemble.experts) - N_OTHERS, ensemble.status[0].age
     component, (location, scale, df) = ensemble.components[at], smoothed
-    shape(component, location, max(scale, resolution(past)), df)
+    set_component(component, location, max(scale, resolution(past)), df)
     if scale:
         component.weight = (
             prior(ensemble.experts[at], len(ensemble.experts)) + (YOUTH / max(age, 1)) ** 2
@@ -154,7 +154,7 @@ def predict(factors: Factors, past: Past, ensemble: Ensemble, smoothed: Density)
                 expert.pull = expert.weight * merit * merit
                 pulls += expert.pull
     if not total:  # too few values for any expert
-        shape(components[last], past.recent[0], abs(past.recent[0]) or 1.0, 1.0)
+        set_component(components[last], past.recent[0], abs(past.recent[0]) or 1.0, 1.0)
         components[last].weight = 1.0
     if pulls < SMALLEST:
         experts[last].pull, pulls = 1.0, 1.0

@@ -9,7 +9,7 @@ from streamoom.snls.factor import FIRST_FEATURE, LARGEST, RESOLUTION
 from streamoom.snls.recursion import Recursion, add_echo, blend, stabilise, trace_recursion
 from streamoom.snls.smoothers import Smoothers
 from streamoom.snls.steps import Machinery, expected_error, floor_of, mixed, run_reach, share_of
-from streamoom.snls.student import shape
+from streamoom.snls.student import set_component
 from streamoom.snls.trials import LEEWAY, error_ratio
 from streamoom.snls.weighing import (
     error_at,
@@ -64,7 +64,7 @@ def _set_density(
         scale = scale * (1 + NOVELTY * step / max(status.n_values, 1)) + DISSENT * dissent
         scale = max(min(widest_scale(status, horizon), scale), RESOLUTION * abs(forecast))
     density.weight = 1.0
-    shape(density, forecast, scale, df)
+    set_component(density, forecast, scale, df)
 
 
 def trace(address: Address, rows: Floats, work: Floats, densities: Records) -> None:

@@ -73,7 +73,7 @@ def resolution(past: Past) -> float:
 
 
 @subroutine
-def fill(past: Past, row: Floats, lags: int, with_season: bool) -> None:
+def write_columns(past: Past, row: Floats, lags: int, with_season: bool) -> None:
     """Write the seasonal columns and the lags, which end just before the row's target."""
     first_lag, seasonal = len(row) - 1 - lags, past.seasonal
     for j in range(len(seasonal)):

@@ -24,13 +24,13 @@ from streamoom.snls.factor import (
     note_features,
     sweep_single,
 )
-from streamoom.snls.inputs import Features, checked_value
+from streamoom.snls.inputs import NumericFeatures, checked_value
 from streamoom.snls.student import (
     COMPONENT,
     RESIDUALS,
     add_residual,
     mixture_bits,
-    shape,
+    set_component,
 )
 
 if TYPE_CHECKING:
@@ -65,7 +65,7 @@ def _shape_density(status: Record, fit: Record, density: Record) -> bool:
         scale = widening * max(status.rms, RESOLUTION * level)
         df = status.forgetting * max(status.count, 1.0)
     density.weight = 1.0
-    shape(density, fit.location, scale, df)
+    set_component(density, fit.location, scale, df)
     return bool(proper)
 
 
@@ -159,7 +159,7 @@ class SNLSRegressor(LeastSquaresModel, base.Regressor):
         self._status["intercept"], self._status["forgetting"] = intercept, forgetting
         self._status["sigma"] = math.sqrt(variance or 0)
 
-    def learn_one(self, x: Features, y: Any) -> None:
+    def learn_one(self, x: NumericFeatures, y: Any) -> None:
         """Add one row to the fit."""
         if type(y) is not float:
             y = checked_value(y)
@@ -172,22 +172,22 @@ class SNLSRegressor(LeastSquaresModel, base.Regressor):
             if not known:
                 self._trim()
 
-    def predict_one(self, x: Features) -> float:
+    def predict_one(self, x: NumericFeatures) -> float:
         """The least-squares prediction; 0 before anything is learnt."""
         return self._evaluate(x, 0.0, _PREDICT)
 
-    def predict_dist_one(self, x: Features) -> "Predictive":
+    def predict_dist_one(self, x: NumericFeatures) -> "Predictive":
         """The distribution of `y`: its density, cdf, quantiles and intervals."""
         from streamoom.snls.distribution import Predictive  # river.proba is slow to import
 
         with self._lock:
             return Predictive(self.predict_one(x), self._density.copy(), self.n_learnt)
 
-    def codelength_one(self, x: Features, y: float) -> float:
+    def codelength_one(self, x: NumericFeatures, y: float) -> float:
         """`-log2` of the density of `y`. It depends on the unit of `y`, and can be negative."""
         return self._evaluate(x, y if type(y) is float else checked_value(y), _SCORE)
 
-    def _evaluate(self, x: Features, y: float, job: int) -> float:
+    def _evaluate(self, x: NumericFeatures, y: float, job: int) -> float:
         with self._lock:
             columns = self._columns
             columns.load(x)
@@ -228,6 +228,6 @@ class SNLSRegressor(LeastSquaresModel, base.Regressor):
             }
 
     def _restore(self, state: State) -> None:
-        SNLSRegressor.__init__(self, **state["parameters"])
+        self._start_from(state)
         self._restore_columns(state["fit"])
         fill(self._status, state["status"])

@@ -37,7 +37,9 @@ LEVEL_GAIN = np.tile(_LEVEL_GAINS, len(_TRENDS))
 SLOPE_SHARE, SLOPE_GAIN, DAMPING, _LOG_PRIORS = np.repeat(_TRENDS, len(_LEVEL_GAINS), 0).T.copy()
 PRIOR = np.exp(_LOG_PRIORS + np.tile(_LEVEL_LOG_PRIORS, len(_TRENDS)))
 # (horizon, smoother): the multiple of its slope that a forecast adds to its level.
-REACH = np.vstack([0 * PRIOR, (SLOPE_SHARE * DAMPING ** np.arange(FARTHEST)[:, None]).cumsum(0)])
+SLOPE_MULTIPLE = np.vstack(
+    [0 * PRIOR, (SLOPE_SHARE * DAMPING ** np.arange(FARTHEST)[:, None]).cumsum(0)]
+)
 
 # Forecasts are scored from each of the last few steps, and from every seventh before those.
 NEAR_ORIGINS, ORIGIN_SPACING = 8, 7

@@ -16,8 +16,8 @@ from streamoom.snls.smoothers import (
     N_SMOOTHERS,
     NEAR_ORIGINS,
     ORIGIN_SPACING,
-    REACH,
     SLOPE_GAIN,
+    SLOPE_MULTIPLE,
     SLOPE_SHARE,
     Smoothers,
 )
@@ -173,7 +173,9 @@ def _score(smoothers: Smoothers, view: Record) -> None:
         if horizon:
             old, row = slot * N_SMOOTHERS, BAND_OF[horizon] * N_SMOOTHERS
             for at in range(0, N_SMOOTHERS, WIDTH64):
-                rise = load(view.old_slope, old + at) * load(REACH, horizon * N_SMOOTHERS + at)
+                rise = load(view.old_slope, old + at) * load(
+                    SLOPE_MULTIPLE, horizon * N_SMOOTHERS + at
+                )
                 error = absolute(value - load(view.old_level, old + at) - rise)
                 store(view.work, row + at, load(view.work, row + at) + error)
     for index in range(N_BANDS):

@@ -86,7 +86,7 @@ def share_of(model: Machinery, band: int, horizon: int) -> float:
 
 @inline
 def mixed(share: float, autoregressive: float, smoothed: float) -> float:
-    """Measured from the one with more weight, so that the other's size costs no precision."""
+    """The weighted mean, measured from the heavier, so that the other's size costs no precision."""
     if share > 0.5:
         return autoregressive + (1 - share) * (smoothed - autoregressive)
     return smoothed + share * (autoregressive - smoothed)
@@ -96,12 +96,8 @@ def mixed(share: float, autoregressive: float, smoothed: float) -> float:
 def _predict(address: Address) -> float:
     """The forecast of the next value, for the features in the row."""
     model = pinned_at(address)
-    factors, past, ensemble, status = (
-        model.factors,
-        model.past,
-        model.ensemble,
-        model.ensemble.status[0],
-    )
+    factors, past, ensemble = model.factors, model.past, model.ensemble
+    status = ensemble.status[0]
     if math.isnan(status.forecast) or n_features(factors, past, ensemble):
         smoothed = predict_smoothed(model.smoothers)
         smoothing = model.smoothers.status[0]

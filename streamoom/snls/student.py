@@ -51,7 +51,8 @@ def _log_normaliser(df: float) -> float:
 
 
 @inline
-def shape(component: Record, location: float, scale: float, df: float) -> None:
+def set_component(component: Record, location: float, scale: float, df: float) -> None:
+    """Give a component its location, scale and degrees of freedom."""
     component.location, component.scale = location, min(max(scale, SMALLEST), LARGEST)
     if component.df != df:
         component.df, component.log_normaliser = df, _log_normaliser(df)

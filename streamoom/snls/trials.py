@@ -50,7 +50,7 @@ TRIAL = record(
     done=saved("i8", 0, FARTHEST),
     length=saved("i8", 0, FARTHEST),
 )
-SCORE = record(
+TALLY = record(
     autoregressive=saved("f8", 0, LARGEST),  # mean absolute errors
     smoothed=saved("f8", 0, LARGEST),
     count=saved("f8"),
@@ -62,12 +62,12 @@ SCHEDULE = record(n_started=saved("i8"), wait=saved("i8", 0, WIDEST_SPACING))
 
 class Trials(NamedTuple):
     running: Records  # of TRIAL
-    scores: Records  # of SCORE, one for each band
+    scores: Records  # of TALLY, one for each band
     schedule: Records  # one SCHEDULE
 
 
 def new_trials() -> Trials:
-    return Trials(np.zeros(N_TRIALS, TRIAL), np.zeros(N_BANDS, SCORE), np.zeros(1, SCHEDULE))
+    return Trials(np.zeros(N_TRIALS, TRIAL), np.zeros(N_BANDS, TALLY), np.zeros(1, SCHEDULE))
 
 
 @inline
@@ -80,29 +80,26 @@ def spacing(n_values: int) -> int:
 def score(trials: Trials, band: int, y: float, first: float, second: float) -> None:
     """Record the errors of the autoregressions' forecast of `y`, and of the smoothers'."""
     autoregressive, smoothed = abs(y - first), abs(y - second)
-    record: Record = trials.scores[band]
-    limit = LARGEST_ERROR * max(record.autoregressive, record.smoothed)
-    if not (limit and record.count >= 3):
+    tally: Record = trials.scores[band]
+    limit = LARGEST_ERROR * max(tally.autoregressive, tally.smoothed)
+    if not (limit and tally.count >= 3):
         limit = LARGEST
     # Both are cut alike, so that the one which foresaw a large value keeps its credit.
     cut = min(limit / max(autoregressive, smoothed, SMALLEST), 1.0)
-    if record.smoothed:
-        autoregressive = min(autoregressive, smoothed + LEEWAY * record.smoothed)
+    if tally.smoothed:
+        autoregressive = min(autoregressive, smoothed + LEEWAY * tally.smoothed)
     nearest = trials.scores[0]
     far_ahead = nearest.autoregressive < CLEAR_LEAD * nearest.smoothed
-    if band and far_ahead and autoregressive < NEARLY_EXACT * record.autoregressive:
-        record.count = min(record.count, BAND_WIDTHS[band])
-    count = min(record.count + 1, TRIALS_AVERAGED * BAND_WIDTHS[band] if band else STEPS_AVERAGED)
-    if count != record.count:
-        record.count, record.evidence = (
-            count,
-            TRUST * evidence(count / math.sqrt(BAND_WIDTHS[band])),
-        )
-    record.autoregressive += (min(cut * autoregressive, LARGEST) - record.autoregressive) / count
-    record.smoothed += (min(cut * smoothed, LARGEST) - record.smoothed) / count
+    if band and far_ahead and autoregressive < NEARLY_EXACT * tally.autoregressive:
+        tally.count = min(tally.count, BAND_WIDTHS[band])
+    count = min(tally.count + 1, TRIALS_AVERAGED * BAND_WIDTHS[band] if band else STEPS_AVERAGED)
+    if count != tally.count:
+        tally.count, tally.evidence = count, TRUST * evidence(count / math.sqrt(BAND_WIDTHS[band]))
+    tally.autoregressive += (min(cut * autoregressive, LARGEST) - tally.autoregressive) / count
+    tally.smoothed += (min(cut * smoothed, LARGEST) - tally.smoothed) / count
     rounding = max(RESOLUTION * min(abs(y), abs(first), abs(second)), SMALLEST)
-    ratio = (record.smoothed + rounding) / (record.autoregressive + rounding)
-    record.lead = record.evidence * math.log(min(max(ratio, 1 / HOPELESS), HOPELESS))
+    ratio = (tally.smoothed + rounding) / (tally.autoregressive + rounding)
+    tally.lead = tally.evidence * math.log(min(max(ratio, 1 / HOPELESS), HOPELESS))
 
 
 @subroutine
@@ -117,7 +114,7 @@ def autoregressive_share(trials: Trials, band: int, handicap: float) -> float:
 
 @inline
 def handicap(trials: Trials, n_regressed: int, n_smoothed: int, horizon: int) -> float:
-    """On a short series the autoregressions need a clear lead, unless the smoothers are newer."""
+    """The nats by which the autoregressions start behind: most on a short series."""
     nats = HANDICAP * (2 / max(n_regressed, 1) - 1 / max(min(n_smoothed, n_regressed), 1))
     nats += UNTRIED * N_TRIALS / (N_TRIALS + trials.schedule[0].n_started)
     return float(nats + (UNTRIED * math.log(horizon / FARTHEST) if horizon > FARTHEST else 0.0))
@@ -139,9 +136,9 @@ def error_ratio(trials: Trials, band: int) -> float:
     """The autoregressions' error in a band over the smoothers'. A thin record leans on the last."""
     ratio = 1.0
     for other in range(band + 1):
-        record = trials.scores[other]
-        if record.smoothed:
-            trust = record.count / (record.count + BAND_WIDTHS[other]) if other else 1.0
-            seen = min(max(record.autoregressive / record.smoothed, 1 / HOPELESS**2), 2.0)
+        tally = trials.scores[other]
+        if tally.smoothed:
+            trust = tally.count / (tally.count + BAND_WIDTHS[other]) if other else 1.0
+            seen = min(max(tally.autoregressive / tally.smoothed, 1 / HOPELESS**2), 2.0)
             ratio = ratio ** (1 - trust) * seen**trust
     return float(ratio**CAUTION)

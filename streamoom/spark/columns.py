@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from numbers import Number
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from streamoom._core.symbols import brief, end_symbols
 from streamoom.predictors.base import SymbolPredictor
 from streamoom.predictors.columns import field_names
 from streamoom.predictors.records.schema import names_of
-from streamoom.spark.scoring import STREAM, Model
+from streamoom.spark.scoring import STREAM, Model, Roles
 
 with suppress(ImportError):
     from pyspark.sql import Column, DataFrame, functions, types
@@ -32,17 +32,6 @@ _BY_TYPES = (*_TEXT_TYPES, "boolean", *_INTEGER_TYPES, "decimal", "date")
 _MOMENT_TYPES = ("date", "timestamp", "timestamp_ntz")
 _ORDER_TYPES = _FIELD_TYPES = (*_SYMBOL_TYPES, "decimal", *_MOMENT_TYPES)
 _TIME_TYPES = (*_INTEGER_TYPES, "float", "double", "decimal", *_MOMENT_TYPES)
-
-
-class Roles(NamedTuple):
-    """The aliases of the columns that `score` reads."""
-
-    by: list[str]
-    symbol: str
-    key: str | None
-    order: list[str]
-    fields: dict[Any, str]  # the model's features and attributes, by its own names
-    time: str | None
 
 
 def find_roles(schema: types.StructType, model: Model, by: Any, symbol: Any, order: Any) -> Roles:

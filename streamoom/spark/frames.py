@@ -76,7 +76,7 @@ def score(
     rows = columns.aliased(frame, roles.by)
     kept = [field for field in rows.schema if field.name != STREAM]
     schema = types.StructType([*kept, types.StructField(BITS, types.DoubleType())])
-    scorer = Scorer(new_model, roles.symbol, roles.key, roles.order, roles.fields, roles.time)
+    scorer = Scorer(new_model, roles)
     if frame.isStreaming:
         scored = streaming.score_micro_batches(rows, scorer, schema, expiry_ms)
     else:

@@ -16,8 +16,8 @@ from streamoom._storage import archive
 from streamoom.predictors import columns
 from streamoom.predictors.base import SymbolPredictor
 from streamoom.predictors.records.values import LATEST_TIME
-from streamoom.snls.factor import LARGEST
 from streamoom.snls.forecaster import SNLSForecaster
+from streamoom.snls.gaps import learn_with_gaps
 
 with suppress(ImportError):
     import pyarrow as pa
@@ -57,23 +57,30 @@ def describe_fields(model: Model) -> set[str]:
     return fields if time is None else {*fields, f"the time {time!r}"}
 
 
+class Roles(NamedTuple):
+    """The aliases of the columns that `score` reads."""
+
+    by: list[str]
+    symbol: str
+    key: str | None
+    order: list[str]
+    fields: dict[Any, str]  # the model's features and attributes, by its own names
+    time: str | None
+
+
 class Scorer(NamedTuple):
     """What a worker needs to score a stream: a maker of models, and the columns to read."""
 
     new_model: Callable[[], Model]
-    symbol: str
-    key: str | None
-    order: list[str]
-    fields: dict[Any, str]  # by the model's names for them
-    time: str | None
+    roles: Roles
 
     def add_bits(self, model: Model, table: pa.Table) -> pa.Table:
         """Teach `model` the rows in order, and return the table with a column of their bits."""
         indices = self._sorted_indices(table)
-        symbols = table[self.symbol]
+        symbols = table[self.roles.symbol]
         bits = np.full(len(table), np.nan)
         if isinstance(model, SNLSForecaster):
-            bits[indices] = _learn_values(model, _as_floats(symbols)[indices])
+            bits[indices] = learn_with_gaps(model, _as_floats(symbols)[indices])
         else:
             indices, learnt = self._learn_symbols(model, table, indices)
             bits[indices] = learnt
@@ -85,19 +92,21 @@ class Scorer(NamedTuple):
         """Teach a predictor the rows at the indices. Return those that it took, and their bits."""
         # Asking changes no model, and raises just what learning would.
         x = {} if model.key is None else {model.key: 0}
-        symbols, valid = _values_and_validity(table[self.symbol], partial(model.codelength_one, x))
+        symbols, valid = _values_and_validity(
+            table[self.roles.symbol], partial(model.codelength_one, x)
+        )
         keys = times = None
-        if self.key is not None:
+        if self.roles.key is not None:
             keys, valid_keys = _values_and_validity(
-                table[self.key], lambda key: model.novelty_proba_one({model.key: key})
+                table[self.roles.key], lambda key: model.novelty_proba_one({model.key: key})
             )
             valid &= valid_keys
-        if self.time is not None and getattr(model, "time", None) is not None:
-            times = _as_floats(_in_seconds(table[self.time]))
+        if self.roles.time is not None and getattr(model, "time", None) is not None:
+            times = _as_floats(_in_seconds(table[self.roles.time]))
             valid &= np.abs(times) < LATEST_TIME
         indices = indices[valid[indices]]
         fields = {
-            name: _python_values(_in_seconds(table[self.fields[name]].take(indices)))
+            name: _python_values(_in_seconds(table[self.roles.fields[name]].take(indices)))
             for name in columns.field_names(model)
         }
         keys, times = (None if each is None else each[indices] for each in (keys, times))
@@ -105,9 +114,9 @@ class Scorer(NamedTuple):
 
     def _sorted_indices(self, table: pa.Table) -> NDArray[Any]:
         """Return the rows' indices in learning order, without rows that lack a stream or order."""
-        sort_keys = [(name, "ascending") for name in dict.fromkeys([*self.order, ROW_NUMBER])]
+        sort_keys = [(name, "ascending") for name in dict.fromkeys([*self.roles.order, ROW_NUMBER])]
         indices: NDArray[Any] = compute.sort_indices(table, sort_keys).to_numpy()
-        for name in (STREAM, *self.order):
+        for name in (STREAM, *self.roles.order):
             column = table[name]
             if column.null_count or pa.types.is_floating(column.type):
                 indices = indices[~column.is_null(nan_is_null=True).to_numpy()[indices]]
@@ -127,20 +136,6 @@ def _in_seconds(column: pa.ChunkedArray) -> pa.ChunkedArray:
         microseconds = column.cast(pa.timestamp("us", column.type.tz)).cast(pa.int64())
         return compute.divide(microseconds.cast(pa.float64(), safe=False), 1e6)
     return column
-
-
-def _learn_values(model: SNLSForecaster, values: Floats) -> Floats:
-    """Teach a forecaster the values, and return their bits.
-
-    A value that it cannot learn gets NaN and counts as a missing step, so a season keeps its phase.
-    """
-    bits, begin = np.full(len(values), np.nan), 0
-    for gap in np.flatnonzero(~(np.abs(values) <= LARGEST)).tolist():
-        bits[begin:gap] = model.learn_sequence(values[begin:gap])
-        model.skip_one()
-        begin = gap + 1
-    bits[begin:] = model.learn_sequence(values[begin:])
-    return bits
 
 
 def _values_and_validity(

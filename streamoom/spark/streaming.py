@@ -45,10 +45,8 @@ def score_micro_batches(
 ) -> DataFrame:
     """Score a streaming frame, and carry each stream's model from one micro-batch to the next."""
     _limit_arrow_batches(rows.sparkSession)
-    query_input, query_fields = (
-        describe_input(scorer.new_model()),
-        describe_fields(scorer.new_model()),
-    )
+    fresh = scorer.new_model()
+    query_input, query_fields = describe_input(fresh), describe_fields(fresh)
 
     def update_stream(
         _: Any, chunks: Iterable[pd.DataFrame], state: GroupState

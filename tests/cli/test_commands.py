@@ -139,6 +139,7 @@ def test_predict_and_watch_share_a_state(shell):
         ("predict --state input", "a", "same file"),
         ("predict --state nowhere/model", "a", "no folder"),
         ("predict --plot notes", "a", ".png"),
+        ("predict --save-every nan", "a", "seconds above 0"),
         ("predict --chars --words", "a", "choose one"),
         ("predict --encoding nonsense", "a", "not a text encoding"),
         ("predict --column a --column b", "a,b", "--column is given 2 times"),

@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 import numpy as np
 import pytest
 
+from streamoom import plot
 from streamoom.cli.reading import sorting
 
 START = datetime(2024, 1, 1)
@@ -122,3 +123,10 @@ def test_a_failure_leaves_the_output_as_it_was(shell, options, extra, message):
     assert result.exit_code != 0
     assert message in result.stderr
     assert (shell.folder / "out.csv").read_text() == "earlier"
+
+
+def test_the_picture_shows_the_point_that_was_asked_for(shell, monkeypatch):
+    drawn = []
+    monkeypatch.setattr(plot, "save", lambda axes, *_, **__: drawn.append(axes))
+    report = shell.report("forecast --point mean --plot a.png", "0\n0\n9\n0\n0\n0\n7\n" * 3)
+    assert list(drawn[0].lines[1].get_ydata()) == [step["forecast"] for step in report["forecasts"]]

@@ -13,10 +13,10 @@ from hypothesis import strategies as st
 from pyarrow import parquet
 
 import streamoom as so
-from streamoom.cli.options import Settings
 from streamoom.cli.reading import source
 from streamoom.cli.reading.decimals import Numbers
 from streamoom.cli.reading.reader import Reader
+from streamoom.cli.settings import Settings
 from streamoom.cli.stopping import Stop
 
 CLEAN = 'case,step\n1,007\n2,NA\n1,"a,b"\n2,é\n'
@@ -161,7 +161,7 @@ def test_another_encoding_can_be_named(shell):
 )
 def test_numbers_are_read_with_the_files_mark(tmp_path, monkeypatch, size, text, mark, expected):
     monkeypatch.setattr(source, "_BLOCK_BYTES", size)
-    reader = opened(tmp_path, text, column="v", numeric=True)
+    reader = opened(tmp_path, text, column="v", is_series=True)
     numbers = Numbers(reader.source, mark, None, reader.table.has_points)
     values = [value for _, batch in numbers.read(iter(reader)) for value in batch]
     assert values == pytest.approx(expected, nan_ok=True)
@@ -184,7 +184,7 @@ def test_a_doubtful_number_is_never_guessed(shell, text, message):
 
 
 def numbers(folder, contents, **options):
-    reader = opened(folder, contents, numeric=True, **options)
+    reader = opened(folder, contents, is_series=True, **options)
     return [cell for rows in reader for cell in rows.values]
 
 

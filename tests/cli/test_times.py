@@ -84,6 +84,18 @@ def test_other_values_are_no_times(name, text):
     assert dates.formats_of(name, [text] * 3, is_named=False) == []
 
 
+@pytest.mark.parametrize(
+    ("cells", "formats"),
+    [
+        ("17/06/29 17/06/30 17/07/01", ["%d/%m/%y", "%y/%m/%d"]),
+        ("29/06/17 30/06/17 01/07/17", ["%d/%m/%y"]),
+        ("15/11/20 15/12/20 15/01/21", ["%d/%m/%y"]),
+    ],
+)
+def test_the_year_may_be_first_only_where_the_dates_suggest_it(cells, formats):
+    assert dates.formats_of("date", cells.split(), is_named=False) == formats
+
+
 @pytest.mark.parametrize("style", ["%Y-%m-%d", "%d/%m/%Y", "%m/%d/%y", "%d %b %Y"])
 @pytest.mark.parametrize("size", [40, 10_000])
 def test_a_forecast_follows_the_dates_in_any_order(shell, monkeypatch, style, size):

@@ -8,7 +8,7 @@ from streamoom._storage.upgrades.table import upgraded_table
 
 
 def upgraded_classifier(state: dict[str, Any]) -> dict[str, Any]:
-    """The counters became the fields of one record."""
+    """Convert format 1, whose counters became the fields of one record."""
     counters = {"clock": state["n_learnt"], "n_new": state["n_new"], "n_values": state["n_values"]}
     head = {name: np.array([n], np.int64) for name, n in counters.items()}
     tables = {name: upgraded_table(state[name]) for name in ("counts", "exponents")}

@@ -8,7 +8,7 @@ _BLOCKS, _KEPT, _EXCEEDING_PER_BLOCK = 5, 21, 4  # the window of scores, in both
 
 
 def upgraded_detector(state: dict[str, Any]) -> dict[str, Any]:
-    """Format 1 always had a rate, and no key. It kept its window as a list of rising blocks."""
+    """Convert format 1, which had a rate, no key, and a window that was a list of rising blocks."""
     threshold, blocks = state["threshold"], state["threshold"]["blocks"]
     highest = np.full((1, _BLOCKS, _KEPT), -1.0)
     for age, block in enumerate(reversed(blocks)):

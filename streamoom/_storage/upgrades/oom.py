@@ -6,7 +6,7 @@ _OTHER = ("streamoom", "other")
 
 
 def upgraded_oom(state: dict[str, Any]) -> dict[str, Any]:
-    """In format 1, one fixed symbol stood for all that the alphabet lacked."""
+    """Convert format 1, in which one fixed symbol stood for all that the alphabet lacked."""
     other = _OTHER if _OTHER in state["alphabet"] else None
     return {
         **state,

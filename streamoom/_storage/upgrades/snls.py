@@ -16,7 +16,7 @@ def _renamed(fields: State, **old_names: str) -> State:
 
 
 def _columns(fit: State, n_learnt: int) -> State:
-    """Format 1 did not record which rows gave a feature, so that is read from the first fit."""
+    """A fit's columns. Format 1 lacks the features' usage, so that is read from the first fit."""
     features = slice(1, 1 + len(fit["features"]))
     precision, origin, used = fit["precision"][0], fit["origin"][0], fit["last_used"][features]
     upper = np.eye(len(precision))
@@ -43,7 +43,7 @@ def upgraded_regressor(state: State) -> State:
 
 
 def _with_smoothed_expert(experts: State) -> State:
-    """The expert that stands for the smoothers starts with no record."""
+    """The experts, and one with no record that stands for the smoothers."""
     at = len(experts["weight"]) - _N_MEDIANS
     return {name: np.insert(column, at, 0) for name, column in experts.items()}
 
@@ -59,7 +59,7 @@ def _last_values(history: State) -> State:
 
 
 def upgraded_forecaster(state: State) -> State:
-    """The smoothers learn the values that were kept."""
+    """Convert format 1, which had no smoothers. They will learn the values that were kept."""
     fits, panel = state["rebuildable"]["fits"], state["rebuildable"]["panel"]
     history, season, status = state["history"], state["parameters"]["season"], panel["status"]
     status = status | {"n_learnt": np.array([state["n_learnt"]])}

@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import UTC, date, datetime, time, timedelta, timezone
 from functools import lru_cache
 from itertools import product, repeat
 from operator import sub
@@ -28,6 +28,7 @@ _COUNTS = {
     "spreadsheet days": (DAY, -25_569 * DAY),
     NUMBER: (1.0, 0),
 }
+_YEAR_FIRST = "%y/%m/%d"
 _COUNTED_SECONDS = 3e8, 4e9  # 1979 to 2096; a number outside these is taken for something else
 _FORMATS = [
     ISO,
@@ -70,7 +71,25 @@ def formats_of(name: str, cells: Sequence[str], is_named: bool) -> list[str]:
     most = max(counts.values(), default=0)
     enough = is_named or 2 * most >= len(cells)
     best = [each for each in likely if counts[each] == most and enough]
+    if best and _suggests_year_first(filled, best):
+        best.append(_YEAR_FIRST)
     return best[:1] if ISO in best else best
+
+
+def _suggests_year_first(cells: Sequence[str], rivals: list[str]) -> bool:
+    """Whether 17/06/09 and the like are in order, and much closer together, with the year first.
+
+    Nearly all such dates can be read in that way, so that alone raises no doubt.
+    """
+
+    def times(date_format: str) -> Floats:
+        return seconds(cells, date_format, is_zoned=False)
+
+    if not _is_plausible(cells[0], _YEAR_FIRST):
+        return False
+    steps = np.diff(own := times(_YEAR_FIRST))
+    is_in_order = (steps >= 0).all() or (steps <= 0).all()
+    return bool(is_in_order and all(2 * np.ptp(own) < np.ptp(times(each)) for each in rivals))
 
 
 def _formats_of_numbers(name: str, cells: Sequence[str], is_named: bool) -> list[str]:
@@ -116,6 +135,12 @@ def moment(text: str, date_format: str) -> datetime | None:
     day = _date(text[: split.start()] if split else text, date_format)
     clock = _time_of_day(split[1]) if split else time.min
     return None if day is None or clock is None else datetime.combine(day, clock)
+
+
+def moment_at(seconds: float, offset: float | None = None) -> datetime:
+    """The time so many seconds after 1970: naive, or in the zone with that offset from UTC."""
+    zone = None if offset is None else timezone(timedelta(seconds=offset))
+    return (EPOCH + timedelta(seconds=seconds + (offset or 0))).replace(tzinfo=zone)
 
 
 def _strptime(text: str, pattern: str) -> datetime | None:

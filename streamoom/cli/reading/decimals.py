@@ -148,7 +148,7 @@ def _value(source: Source, line: int, text: str, mark: str) -> float:
         problem = f"is larger than {_LARGEST:g}"
     elif _reading(text, _OTHER_MARK[mark]) is not None:
         problem = f"is not a number with a decimal {_MARK_NAMES[mark]}, as the others are"
-    elif not source.settings.numeric:
+    elif not source.settings.is_series:
         problem += "; --symbols keeps the values as typed"
     elif source.settings.column is None:
         problem += "; for a table, name the --column"

@@ -3,7 +3,7 @@
 from datetime import date, timedelta
 from itertools import pairwise
 
-from streamoom.cli.reading.dates import EPOCH
+from streamoom.cli.reading.dates import moment_at
 from streamoom.cli.reading.reader import Reader
 from streamoom.logs import stamps
 
@@ -24,7 +24,7 @@ def date_format(reader: Reader, latest_time: float | None) -> str | None:
     if len(days) < 2:
         return next(iter(days), None)
     today = date.today()
-    earlier = [] if latest_time is None else [(EPOCH + timedelta(seconds=latest_time)).date()]
+    earlier = [] if latest_time is None else [moment_at(latest_time).date()]
     for before in [], earlier, [today]:
         if near := [each for each, read in days.items() if _are_near([*before, *read])]:
             return min(near, key=lambda each: _longest_step([*before, *days[each]]))

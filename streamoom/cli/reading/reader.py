@@ -7,12 +7,12 @@ from itertools import chain
 
 import numpy as np
 
-from streamoom.cli.options import Settings
 from streamoom.cli.reading import json_lines, series, sorting, tables, text, times
 from streamoom.cli.reading.bookmarks import Bookmark, Progress
 from streamoom.cli.reading.names import matches
-from streamoom.cli.reading.rows import ATTRIBUTE, COPY, KEY, VALUE, Rows, Table
+from streamoom.cli.reading.rows import ATTRIBUTE, COPY, KEY, VALUE, Rows, TableFile
 from streamoom.cli.reading.source import Source
+from streamoom.cli.settings import Settings
 from streamoom.cli.stopping import Stop
 from streamoom.cli.terminal import counted
 
@@ -46,11 +46,11 @@ class Reader:
         self.n_late = 0  # rows with an earlier time than one above them
         self.keeps_gaps = False  # whether a row that lacks its value is given too
         # The columns that `--output` writes again.
-        is_copied = settings.output and not settings.numeric
+        is_copied = settings.output and not settings.is_series
         self.copied = self.table.names if self.table and is_copied else []
         self._lines: Iterator[Rows] | None = None
         self.first_values = [] if settings.column is None else self.sample(settings.column)
-        if settings.unit == "line" and not settings.numeric:
+        if settings.unit == "line" and not settings.is_series:
             lines = filter(None, text.lines(self.source))
             first = [] if (rows := next(lines, None)) is None else [rows]
             self._lines = chain(first, lines)
@@ -89,15 +89,15 @@ class Reader:
     def in_file_order(self) -> Iterator[Rows]:
         source, settings = self.source, self._settings
         batches = self._cut()
-        if settings.column is not None and not settings.numeric:
+        if settings.column is not None and not settings.is_series:
             batches = _with_symbols(source, batches, self.keeps_gaps)
         if self.time_column:
             batches = times.timed(source, self.time_column, batches, self._usual_format)
-        elif settings.numeric:
+        elif settings.is_series:
             batches = series.without_totals(source, batches)
             if settings.key is None:  # or else nothing tells whose step a bad row was
                 batches = series.with_skipped_as_missing(source, batches)
-        if settings.numeric:
+        if settings.is_series:
             batches = map(partial(_with_keys, source), batches)
         return source.until_failure(batches)
 
@@ -112,7 +112,7 @@ class Reader:
             names |= {f"{role} {place}": name for place, name in enumerate(columns)}
         if self.time_column:
             names |= self.time_column.roles
-        elif settings.numeric and isinstance(self.table, tables.Delimited):
+        elif settings.is_series and isinstance(self.table, tables.Delimited):
             names |= series.label_roles(self._sample, settings.names)
         return self.table.rows(names) if self.table else iter([])
 
@@ -142,7 +142,7 @@ class Reader:
             yield rows
 
 
-def _open_table(source: Source) -> Table | None:
+def _open_table(source: Source) -> TableFile | None:
     """The table in whichever format it is, or None if the input is empty."""
     if source.is_parquet():
         if find_spec("pyarrow") is None:

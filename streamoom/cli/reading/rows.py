@@ -64,7 +64,7 @@ def numbered(first_line: int, count: int) -> NDArray[np.int64]:
     return np.arange(first_line, first_line + count)
 
 
-class Table(Protocol):
+class TableFile(Protocol):
     """A file with named columns, in any format."""
 
     # Whether its numbers have a decimal point, as far as the format tells; None if it does not.

@@ -14,8 +14,8 @@ from typing import Any, NamedTuple, NoReturn
 
 import click
 
-from streamoom.cli.options import Settings
 from streamoom.cli.reading.rows import Rows
+from streamoom.cli.settings import Settings
 from streamoom.cli.stopping import Stop
 from streamoom.cli.terminal import counted, warn
 
@@ -179,7 +179,7 @@ class Source:
                     break
 
     def _bytes(self) -> Iterator[bytes]:
-        """The last is empty, unless a signal cut the input short."""
+        """The input's bytes as they come. The last are empty, unless a signal cut it short."""
         with ExitStack() as stack:
             file: Any = sys.stdin.buffer
             if self.settings.file != "-":

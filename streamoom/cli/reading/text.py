@@ -5,7 +5,6 @@ from itertools import chain
 
 import numpy as np
 
-from streamoom.cli.options import END_OF_LINE
 from streamoom.cli.reading.rows import INDENTED, VALUE, Rows, numbered
 from streamoom.cli.reading.source import (
     LONGEST_SYMBOL,
@@ -14,6 +13,7 @@ from streamoom.cli.reading.source import (
     is_double_spaced,
     without_blank_end,
 )
+from streamoom.cli.settings import END_OF_LINE
 
 
 def chars(source: Source) -> Iterator[Rows]:
@@ -64,7 +64,7 @@ def lines(source: Source, keep_blank: bool = False) -> Iterator[Rows]:
         typed = block.text[:-1].split("\n")
         texts = list(map(str.strip, typed))
         rows = Rows(numbered(block.line, len(texts)), {VALUE: texts})
-        if texts != typed and not source.settings.numeric:
+        if texts != typed and not source.settings.is_series:
             rows.cells[INDENTED] = typed
         yield rows if keep_blank or all(texts) else rows.where(list(map(bool, texts)))
 

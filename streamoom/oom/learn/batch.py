@@ -55,10 +55,8 @@ class Fitter:
             except np.linalg.LinAlgError:
                 pass
             dim //= 2
-        estimate, trace = (
-            Estimate(frequencies.reshape(-1, 1, 1), one, one, 0.0, sample.n_inputs),
-            list[float](),
-        )
+        estimate = Estimate(frequencies.reshape(-1, 1, 1), one, one, 0.0, sample.n_inputs)
+        trace: list[float] = []
         sample.note(trace, 1, finish(codelength(estimate, sample)))
         return Fit(estimate, trace[0], tuple(trace))
 

@@ -120,11 +120,8 @@ class _Passes:
     def __init__(self, sample: Sample, first: Mealy) -> None:
         core, groups, emission = self._first = first
         n, dim, width = len(core.operators), core.dim, padded(core.dim)
-        self._sample, self._dim, self._length = (
-            sample,
-            dim,
-            sample._replace(n_classes=n).block_length(dim),
-        )
+        self._sample, self._dim = sample, dim
+        self._length = sample._replace(n_classes=n).block_length(dim)
         n_marks = sample.n_letters - sample.n_classes
         shape = 4, n + n_marks, padded(dim, UNROLLED), width
         self.tau, self.counts, self._transposed, self._y = aligned_zeros(shape, np.float32)
@@ -183,11 +180,8 @@ class _Passes:
         for begin in range(0, len(self._text), self._length):
             block = slice(begin, begin + self._length)
             text, letters = self._text[block], self._sample.text[block]
-            yield (
-                text,
-                letters,
-                forward(text, letters, self.tau, self.emission, states, self._proba),
-            )
+            bits = forward(text, letters, self.tau, self.emission, states, self._proba)
+            yield text, letters, bits
             self._states[0] = self._states[len(text)]
 
     def _by_input(self, array: Floats32) -> Floats32:

@@ -58,7 +58,7 @@ def grouped(estimate: Estimate, groups: Codes) -> Mealy:
 
 
 def normalised(core: Estimate) -> Estimate:
-    """With each column scaled to meet condition (ii)."""
+    """The model with each column scaled to meet condition (ii)."""
     operators = core.by_input / core.by_input.sum((1, 2), keepdims=True)
     return core._replace(operators=operators.reshape(core.operators.shape))
 

@@ -16,7 +16,7 @@ from streamoom.oom import costs
 from streamoom.oom.filter import N_MARKS
 from streamoom.oom.sample import Sample, Work
 
-MAX_ORDER = 4  # the letters that a policy is taken to look back on, at most
+_LONGEST_LOOK_BACK = 4  # letters, of a policy
 _BYTES_A_CELL = 8  # in a table of contexts and controls
 _SMOOTHING = 2.0  # pseudo-counts in a context, shared out as in the next shorter one
 
@@ -60,7 +60,7 @@ def _policy(sample: Sample) -> Work[tuple[int, Floats]]:
     blind = proba = np.bincount(controls)[controls] / len(controls)
     order, ratios = 0, np.ones(len(text))
     least = _penalised_nats(np.bincount(controls)[None])
-    for lag in range(1, MAX_ORDER + 1):
+    for lag in range(1, _LONGEST_LOOK_BACK + 1):
         if n_contexts * sample.n_letters * n_controls * _BYTES_A_CELL > sample.scratch:
             break
         contexts = contexts * sample.n_letters + np.pad(text, (lag, 0), constant_values=n)[places]

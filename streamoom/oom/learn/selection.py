@@ -21,10 +21,8 @@ MAX_CHOSEN_DIM = 64
 _CHOICE_LENGTH = 1 << 18  # the last so many symbols choose the dimension and the method
 _PARTS = 5  # one of which is held out at a time
 _ENOUGH_HELD_OUT = 3_000  # symbols: a shorter text has more of its parts held out in turn
-_SHORT, _PROMISING_SHARE = (
-    5_000,
-    0.75,
-)  # on fewer symbols, ES must need under that share of the bits
+# On fewer symbols than this, ES must need under that share of the bits.
+_SHORT, _PROMISING_SHARE = 5_000, 0.75
 _TINY = 200  # symbols: one fold of fewer shows nothing
 _MOST_OUTPUTS_FOR_ES = 256  # its time for each symbol grows with their number
 _LARGE_ALPHABET = 64  # outputs, beyond which only frequent ones get operators of their own
@@ -91,7 +89,7 @@ def best_fit(sample: Sample, method: str, dim: int | None, most: int, options: F
     most = Fitter(sample, dim or max(1, min(most, roomy)), options).supported_dim
     if most == 1 or not (folds := _folds(sample)):
         return Fitter(sample, 1, options).fit(method, 1)
-    trials = _Search(folds, most if dim else 1, most, options).trials(sample, method)
+    trials = _CrossValidation(folds, most if dim else 1, most, options).trials(sample, method)
     best = min(trials, key=lambda trial: trial.total)
     close = (trial for trial in trials if not best.beats(trial, _narrow(sample).standard_errors))
     chosen = min(close, key=lambda trial: (trial.dim, trial.total))
@@ -104,7 +102,7 @@ def best_fit(sample: Sample, method: str, dim: int | None, most: int, options: F
 
 
 def _narrow(sample: Sample) -> _Ladder:
-    """On a short text few gains are significant, and the prior makes spare dimensions cheap."""
+    """The narrow ladder. It is lenient on a short text, where few gains are significant."""
     return _NARROW if sample.n_symbols >= _SHORT else _NARROW._replace(misses=4, standard_errors=0)
 
 
@@ -125,7 +123,7 @@ def _folds(sample: Sample) -> list[_Fold]:
     return folds
 
 
-class _Search:
+class _CrossValidation:
     """Tries models of `least` to `most` dimensions on the folds."""
 
     def __init__(self, folds: list[_Fold], least: int, most: int, options: FitOptions) -> None:
@@ -168,7 +166,7 @@ class _Search:
         return self._climb(trial_in, _ES, [])[-1:]
 
     def _by_clg(self, sample: Sample, families: list[int]) -> list[_Trial]:
-        """A family is the number of outputs with their own operators. Only the best goes wide."""
+        """Climb with each number of outputs that have their own operators. The best goes wide."""
         found = {
             n_own: self._climb_by_clg(sample, n_own, _narrow(sample), []) for n_own in families
         }

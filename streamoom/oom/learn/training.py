@@ -9,7 +9,7 @@ import numpy as np
 from streamoom._core.symbols import Symbol, brief
 from streamoom._native.jit import Codes
 from streamoom.oom import checks
-from streamoom.oom.letters import INPUT, OUTPUT, Alphabet, flattened, letters_of, marker_test
+from streamoom.oom.letters import INPUT, OUTPUT, Codebook, flattened, letters_of, marker_test
 from streamoom.oom.sample import Sample, sample_of
 
 MAX_SYMBOLS = 1 << 24  # keeps memory near 1 GB, and every step short enough for Ctrl-C
@@ -33,7 +33,7 @@ def training_data(
     listed = () if alphabet is None else checks.alphabet(alphabet)
     if any(map(marker_test(missing), listed)):
         raise ValueError(f"{brief(missing)} marks missing symbols, so it cannot be in the alphabet")
-    outputs, controls = Alphabet(OUTPUT, listed, is_open=alphabet is None), None
+    outputs, controls = Codebook(OUTPUT, listed, is_open=alphabet is None), None
     symbols, own_lengths = _joined(symbols)
     if own_lengths is not None and lengths is not None:
         raise ValueError("a list of sequences has its own lengths, so leave out `lengths`")
@@ -45,7 +45,7 @@ def training_data(
     if inputs is not None:
         inputs, input_lengths = _joined(inputs)
         _require_same_lengths(own_lengths, input_lengths)
-        controls = Alphabet(INPUT, (), is_open=True)
+        controls = Codebook(INPUT, (), is_open=True)
         given = controls.encode(inputs)
     n_inputs = len(controls or ()) or 1
     _require_few(len(outputs), n_inputs)
@@ -89,7 +89,7 @@ def _is_nested(values: Any) -> bool:
 
 
 def _is_sequence(value: Any) -> bool:
-    """A str or a tuple is not one, since it can be a symbol."""
+    """Whether a value is a list or an array. A str or a tuple can be a symbol."""
     return isinstance(value, list) or len(getattr(value, "shape", ())) > 0
 
 

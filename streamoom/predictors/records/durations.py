@@ -38,8 +38,8 @@ from streamoom._native.simd import (
 )
 from streamoom._storage.fields import saved
 from streamoom.context.table import Table
-from streamoom.predictors.records import effects as contexts
-from streamoom.predictors.records.effects import Effects
+from streamoom.predictors.records.effects import Effects, factor, select, set_outcome, total_effect
+from streamoom.predictors.records.effects import learn as learn_effects
 from streamoom.predictors.records.situations import HOUR_SECONDS, SET
 
 N_BINS = 256
@@ -90,7 +90,7 @@ def measure_week(arrivals: Floats, week: Floats) -> None:
 
 @inline
 def _working_hours(week: Floats, time: float) -> float:
-    """From 1970 to that time."""
+    """The working hours from 1970 to that time."""
     hours = math.floor(time / HOUR_SECONDS)
     hour, part = hours % _WEEK, time / HOUR_SECONDS - hours
     return float(hours - hour + week[hour] + part * (week[hour + 1] - week[hour]))
@@ -137,8 +137,8 @@ def _predict_levels(durations: Durations, table: Table, situation: Floats32) -> 
     zero = (pooled.n_zero + _ZERO_PRIOR) / (pooled.n_zero + pooled.n_positive + 1)
     zero_odds, levels = (own.n_zero + zero) / (own.n_positive + 1 - zero), load(_LEVELS, 0)
     odds = fma(one_hot(0), zero_odds, (1 - one_hot(0)) * levels / (1 - levels))
-    contexts.select(durations.effects, situation)
-    odds *= contexts.factor(contexts.total_effect(durations.effects, table, 0, 0))
+    select(durations.effects, situation)
+    odds *= factor(total_effect(durations.effects, table, 0, 0))
     odds = minimum(maximum(odds, _LEAST_ODDS), 1 / _LEAST_ODDS)
     return odds / (odds + 1)
 
@@ -169,8 +169,8 @@ def learn(
         # A quantile inside the span's bin is above it with some probability.
         above = (load(_LEVELS, 0) - exact_total(below)) / exact_total(masses * one_hot(lane))
         outcome, counted = minimum(maximum(above, 0), 1) * (1 - one_hot(0)), splat(1)
-    contexts.set_outcome(durations.effects, 0, outcome, proba, counted)
-    contexts.learn(durations.effects, table, wide(1), clock)
+    set_outcome(durations.effects, 0, outcome, proba, counted)
+    learn_effects(durations.effects, table, wide(1), clock)
 
 
 @subroutine

@@ -106,7 +106,7 @@ _WEIGHTS = record(  # of sixteen contexts
 
 
 class Effects(NamedTuple):
-    """For one question. An answer may have several groups of sixteen lanes, such as digits."""
+    """The effects on one question. An answer may have several groups of lanes, such as digits."""
 
     head: Records  # (1,)
     contexts: Records
@@ -125,21 +125,13 @@ class Effects(NamedTuple):
 def new_effects(
     question: Question | None, n_features: int, n_fields: int, timed: bool, n_sets: int, groups: int
 ) -> Effects:
-    """With no contexts if there is no question."""
+    """Untrained effects, with no contexts if there is no question."""
     head, listed = np.zeros(1, _HEAD), []
     if question:
         listed = _contexts_of(question, n_features, n_fields, timed)
-        head[0] = (
-            question.seed,
-            question.step,
-            question.least_squares,
-            n_fields,
-            len(listed),
-            0,
-            0,
-            0,
-            0,
-        )
+        head["seed"], head["step"] = question.seed, question.step
+        head["least_squares"] = question.least_squares
+        head["n_fields"], head["first_pair"] = n_fields, len(listed)
         listed += [()] * 2 * min(n_fields * (n_fields - 1) // 2, max(_FEWEST_PAIRS, n_fields // 2))
     contexts = np.zeros(len(listed), _CONTEXT)
     for context, values in zip(contexts, listed, strict=True):
@@ -207,7 +199,7 @@ def factor(effect: Lanes) -> Lanes:
 
 @inline
 def effect_of(effects: Effects, table: Table, group: int, k: int) -> Lanes:
-    """That of one context, whose row `total_effect` has found."""
+    """The effect of one context, whose row `total_effect` has found."""
     row = table.rows[np.uint32(effects.rows[group, k])]
     return load(row.sums, 0) / (load(row.precisions, 0) + effects.strengths[k])
 

@@ -87,10 +87,8 @@ def restored(journal: Journal, state: State) -> Journal:
     """An empty journal, given what was exported from one like it, unless that no longer fits."""
     shape = None, journal.situations.shape[1]
     situations = checked_array(state["situations"], "a situation", np.float32, shape)
-    head, n_entries = (
-        fields.fill(journal.head, state["head"], n_entries=len(situations))[0],
-        len(situations),
-    )
+    n_entries = len(situations)
+    head = fields.fill(journal.head, state["head"], n_entries=n_entries)[0]
     if n_entries > head.max_entries:
         head.free, head.hand, head.n_forgotten = 0, 0, head.n_forgotten + n_entries
         return journal

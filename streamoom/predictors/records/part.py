@@ -32,7 +32,7 @@ _MOST_SETS, _MOST_LABELS = 64, 2_048
 
 
 class RecordPart(Part):
-    """It must be the last of the parts. `ends` says whether sequences can end."""
+    """Learns fields and times. It must be the last part. `ends` says whether sequences can end."""
 
     name = "fields"
     memory_share = 18
@@ -153,7 +153,7 @@ class RecordPart(Part):
         return Duration(cdf, model.week.copy(), start, elapsed)
 
     def reach_proba(self, shared: Shared, slot: int, code: int) -> float:
-        """That a code below `N_TRACKED` comes before a history ends."""
+        """The probability that a code below `N_TRACKED` comes before a history ends."""
         model, situation = self.arrays, self._situation(shared, slot)
         return float(step.PREDICT_REACH.call(model.reach, model.rows, situation, code))
 

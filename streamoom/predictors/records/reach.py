@@ -12,8 +12,8 @@ from streamoom._native.jit import Floats32, Records, inline, record, subroutine,
 from streamoom._native.simd import WIDTH, Lanes, first, load, maximum, minimum, store
 from streamoom._storage.fields import saved
 from streamoom.context.table import Table
-from streamoom.predictors.records import effects as contexts
-from streamoom.predictors.records.effects import Effects
+from streamoom.predictors.records.effects import Effects, factor, select, set_outcome, total_effect
+from streamoom.predictors.records.effects import learn as learn_effects
 from streamoom.predictors.records.situations import SET
 
 N_TRACKED = 64  # codes: those of the symbols that came first
@@ -43,7 +43,7 @@ def _predict_group(reach: Reach, table: Table, situation: Floats32, group: int) 
     reached = load(own.reached, group * WIDTH)
     missed = maximum(own.total - reached, 0) + maximum(1 - shared, _LEAST_ODDS) * _POOLED_PRIOR
     odds = (reached + shared * _POOLED_PRIOR) / missed
-    odds *= contexts.factor(contexts.total_effect(reach.effects, table, group, group))
+    odds *= factor(total_effect(reach.effects, table, group, group))
     odds = minimum(maximum(odds, _LEAST_ODDS), 1 / _LEAST_ODDS)
     return odds / (odds + 1)
 
@@ -51,7 +51,7 @@ def _predict_group(reach: Reach, table: Table, situation: Floats32, group: int) 
 @subroutine
 def predict(reach: Reach, table: Table, situation: Floats32, code: int) -> float:
     """The probability that a tracked code comes before the end."""
-    contexts.select(reach.effects, situation)
+    select(reach.effects, situation)
     store(reach.lanes, 0, _predict_group(reach, table, situation, code // WIDTH))
     return float(reach.lanes[code % WIDTH])
 
@@ -64,14 +64,12 @@ def learn(
     n_groups = (min(n_codes, N_TRACKED) + WIDTH - 1) // WIDTH
     for code in range(n_groups * WIDTH):
         reach.lanes[code] = future >> code & 1
-    contexts.select(reach.effects, situation)
+    select(reach.effects, situation)
     for group in range(n_groups):
-        proba, known = (
-            _predict_group(reach, table, situation, group),
-            first(n_codes - group * WIDTH),
-        )
-        contexts.set_outcome(reach.effects, group, load(reach.lanes, group * WIDTH), proba, known)
-    contexts.learn(reach.effects, table, n_groups, clock)
+        proba = _predict_group(reach, table, situation, group)
+        known = first(n_codes - group * WIDTH)
+        set_outcome(reach.effects, group, load(reach.lanes, group * WIDTH), proba, known)
+    learn_effects(reach.effects, table, n_groups, clock)
 
 
 @subroutine

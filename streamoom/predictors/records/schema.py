@@ -37,7 +37,7 @@ def names_of(fields: Any, role: str) -> list[Symbol]:
 
 
 class Schema:
-    """An event's inputs are its features, then its attributes, and last its time.
+    """Reads an event's inputs: its features, then its attributes, and last its time.
 
     It also remembers each field's first values: that is quicker than encoding them anew, and lets
     `debug_one` name them.

@@ -58,7 +58,7 @@ _LAYOUT = record(n_features=np.int64, n_sets=np.int64)
 
 
 class Fields(NamedTuple):
-    """Features come first, and then attributes. In an event's inputs its time follows them."""
+    """What is kept about the fields: the features first, and then the attributes."""
 
     layout: Records  # (1,)
     samples: Records  # (fields,)
@@ -81,7 +81,7 @@ def input_at(inputs: Integers, place: int) -> float:
 
 @kernel
 def short_hash(value: int) -> int:
-    """Never 0."""
+    """A hash of `VALUE_BITS` bits, which is never 0."""
     return max(mix(mix(0, value), 0) & (2**VALUE_BITS - 1), 1)
 
 
@@ -156,7 +156,7 @@ def add_symbol(situation: Floats32, fields: Fields, code: int, seen: int) -> Non
 
 @inline
 def _time_class(seconds: float, octaves: float) -> int:
-    """0 if it is NaN, 1 for no time at all, and then one for every so many octaves."""
+    """A span's class: 0 for NaN, 1 for no time at all, and then one for every so many octaves."""
     if not seconds > 0:
         return wide(seconds == 0)
     return 2 + wide(math.log2(1 + seconds) / octaves)

@@ -12,7 +12,7 @@ from zlib import crc32
 
 import numpy as np
 
-from streamoom._core.symbols import brief
+from streamoom._core.symbols import brief, is_missing
 
 ABSENT = math.nan
 LARGEST_NUMBER = 2.0**1000  # greater ones count as this
@@ -40,7 +40,7 @@ def encoded(value: Any) -> float:
 
 def _encoded_rare(value: Any) -> float:
     hash(value)
-    if is_absent(value):
+    if not isinstance(value, tuple) and is_missing(value):
         return ABSENT
     if isinstance(value, timedelta):
         return value // _MICROSECOND / 1e6
@@ -69,14 +69,6 @@ def _category(name: bytes) -> float:
     return (2**32 + crc32(name)) * _CATEGORY_UNIT
 
 
-def is_absent(value: Any) -> bool:
-    """Whether it is None, NaN, NaT or pandas' NA."""
-    try:
-        return value is None or bool(value != value)
-    except TypeError:  # NA has no truth value
-        return True
-
-
 def seconds(time: Any, name: str) -> tuple[float, int]:
     """A time in seconds since 1970, and its kind. `name` says in an error what it was."""
     if type(time) is int and abs(time) < LATEST_TIME:
@@ -84,7 +76,7 @@ def seconds(time: Any, name: str) -> tuple[float, int]:
     if isinstance(time, datetime) and type(time.year) is int:  # NaT's is not
         return _moment(time)
     usable = isinstance(time, float | int | date | np.datetime64 | numbers.Real | Decimal)
-    if (usable or not hasattr(time, "__len__")) and is_absent(time):
+    if (usable or not hasattr(time, "__len__")) and is_missing(time):
         raise ValueError(f"{name} is missing: it is {brief(time)}")
     if not usable or isinstance(time, bool | np.timedelta64):
         raise TypeError(
@@ -98,7 +90,7 @@ def seconds(time: Any, name: str) -> tuple[float, int]:
 
 
 def _moment(time: date | np.datetime64) -> tuple[float, int]:
-    """In whole microseconds, so that a column of a table gives the same as its values do."""
+    """A date's seconds and kind, to the microsecond, so that a table's column gives the same."""
     if isinstance(time, np.datetime64):
         return _microseconds(time, "M8[us]"), NAIVE
     if not isinstance(time, datetime):
