@@ -1,4 +1,11 @@
-"""Keeps users' text from acting on a terminal or a picture."""
+"""Users' text, as it is compared and as it is shown."""
+
+import unicodedata
+
+
+def canonical(text: str) -> str:
+    """One spelling for texts that look the same: accents joined, and no-break spaces plain."""
+    return unicodedata.normalize("NFC", text).replace("\xa0", " ")
 
 
 def escaped(text: str) -> str:

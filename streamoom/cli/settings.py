@@ -10,7 +10,10 @@ from pathlib import Path
 
 import click
 
+from streamoom._core.text import canonical
+
 END_OF_LINE = "\n"  # the symbol that closes each of the --sessions
+SPREADSHEET = "spreadsheet"  # the --date-format of days that are counted from 1900
 _PICTURES = (".png", ".svg", ".pdf")
 _UNWRITTEN = (".parquet", ".xlsx", ".xls", ".json", ".gz")
 
@@ -61,7 +64,7 @@ class Settings:
             raise click.UsageError("--time names one column, or a date's and a time of day's")
         if len(set(self.names)) < len(self.names):
             raise click.UsageError("--column, --key, --time and --attribute name different columns")
-        if self.date_format is not None and "%" not in self.date_format:
+        if self.date_format not in (None, SPREADSHEET) and "%" not in str(self.date_format):
             raise click.UsageError("--date-format takes strptime's codes, as in %d/%m/%Y")
         if self.sessions and self.end is not None:
             raise click.UsageError("--end does not go with --sessions, which end with their lines")
@@ -73,6 +76,8 @@ class Settings:
             raise click.UsageError("--mask-numbers does not go with --chars")
         if self.chars and self.end is not None and len(self.end) != 1:
             raise click.UsageError(f"with --chars, --end must be one character, not {self.end!r}")
+        if self.end is not None and not self.chars:
+            self.end = canonical(self.end)
         if self.delimiter in ("\\t", "tab"):
             self.delimiter = "\t"
         if self.delimiter is not None and (len(self.delimiter) != 1 or self.delimiter in '"\r\n'):

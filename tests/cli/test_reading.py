@@ -26,6 +26,7 @@ SAVED = {
     "mark": "\ufeff" + CLEAN,
     "crlf": CLEAN.replace("\n", "\r\n"),
     "cr": CLEAN.replace("\n", "\r"),
+    "accents apart": CLEAN.replace("é", "e\u0301"),
     "no last newline": CLEAN[:-1],
     "gzip": gzip.compress(CLEAN.encode(), mtime=0),
     "semicolons": "sep=;\ncase;step\n1;007\n2;NA\n1;a,b\n2;é\n",
@@ -103,6 +104,10 @@ def test_json_numbers_in_regular_lines_stay_as_typed(tmp_path, value):
 def test_a_no_break_space_is_a_space_except_among_characters(tmp_path):
     assert read(tmp_path, "a\xa0b") == [(1, None, "a b")]
     assert read(tmp_path, '{"a": "a\\u00a0b"}', column="a") == [(1, None, "a b")]
+    assert read(tmp_path, "e\u0301 e\u0301", words=True) == [(1, None, "é")] * 2
+    assert read(tmp_path, '{"a": "e\\u0301"}', column="a") == [(1, None, "é")]
+    parquet.write_table(pa.table({"a": ["e\u0301\xa0b"]}), saved := io.BytesIO())
+    assert read(tmp_path, saved.getvalue(), column="a") == [(1, None, "é b")]
     assert read(tmp_path, "\xa0", chars=True) == [(1, None, "\xa0")]
 
 

@@ -215,3 +215,9 @@ def test_late_rows_in_live_input_are_counted(start):
     out, err = start("watch --column v").communicate(text.encode())
     assert [json.loads(line)["symbol"] for line in out.splitlines()] == list("abcde")
     assert b"2 late rows in all, from line 3" in err
+
+
+def test_a_spreadsheets_days_under_a_vague_name_are_pointed_out(shell):
+    text, options = "time,v\n45366.25,1\n45366.5,2\n", "--time time --date-format spreadsheet"
+    assert options in shell.run("forecast --column v", text).stderr
+    assert coming(shell.report(f"forecast --column v {options}", text))[0] == "2024-03-15T18:00:00"

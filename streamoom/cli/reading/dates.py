@@ -13,6 +13,7 @@ import numpy as np
 
 from streamoom._native.jit import Floats
 from streamoom.cli.reading.names import plain
+from streamoom.cli.settings import SPREADSHEET
 
 DAY = 86_400  # seconds
 EPOCH = datetime(1970, 1, 1)
@@ -25,7 +26,7 @@ _COUNTS = {
     "Unix milliseconds": (1e-3, 0),
     "Unix microseconds": (1e-6, 0),
     "Unix nanoseconds": (1e-9, 0),
-    "spreadsheet days": (DAY, -25_569 * DAY),
+    SPREADSHEET: (DAY, -25_569 * DAY),
     NUMBER: (1.0, 0),
 }
 _YEAR_FIRST = "%y/%m/%d"

@@ -12,6 +12,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from streamoom._core.text import canonical
 from streamoom.cli.reading.names import matches, no_such_column
 from streamoom.cli.reading.rows import ATTRIBUTE, COPY, VALUE, Rows, numbered
 from streamoom.cli.reading.source import Block, Source
@@ -59,9 +60,9 @@ class JsonLines:
         absent = no_such_column([names[VALUE]], self._fields)
         for block in self._blocks:
             rows = _regular_rows(names, block) or _rows(source, names, block)
-            if "\\u00" in block.text:  # no-break spaces that were escaped
+            if "\\u" in block.text:  # escapes hide characters from `whole_lines`
                 for role, column in rows.cells.items():
-                    rows.cells[role] = [cell.replace("\xa0", " ") for cell in column]
+                    rows.cells[role] = list(map(canonical, column))
             found = found or any(rows.values)
             unseen = {role for role in unseen if not any(rows.cells[role])}
             overdue = n_records < _RECORDS_BEFORE_WARNING <= n_records + len(rows)

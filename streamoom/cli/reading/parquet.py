@@ -7,6 +7,7 @@ from typing import Any
 import pyarrow as pa
 from pyarrow import compute, parquet
 
+from streamoom._core.text import canonical
 from streamoom.cli.reading.names import matches, no_such_column
 from streamoom.cli.reading.rows import Rows, numbered
 from streamoom.cli.reading.source import Source
@@ -81,6 +82,8 @@ def _flattened(table: Any) -> Any:
 
 
 def _texts(table: Any, name: str) -> list[str]:
-    cells = compute.replace_substring(table[name].cast(pa.string()).fill_null(""), "\xa0", " ")
+    cells = table[name].cast(pa.string()).fill_null("")
     texts: list[str] = compute.utf8_trim_whitespace(cells).to_pylist()
-    return texts
+    return (
+        texts if compute.all(compute.string_is_ascii(cells)).as_py() else [*map(canonical, texts)]
+    )

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple, NoReturn
 
 import click
 
+from streamoom._core.text import canonical
 from streamoom.cli.reading.rows import Rows
 from streamoom.cli.settings import Settings
 from streamoom.cli.stopping import Stop
@@ -132,10 +133,7 @@ class Source:
         return _NOT_TEXT.sub("", text)
 
     def whole_lines(self) -> Iterator[Block]:
-        """Blocks that end with a newline, in which a line that is too long is left blank.
-
-        A no-break space looks like a space, and so is one.
-        """
+        """Blocks of `canonical` text that end with a newline. A line that is too long is blank."""
         line, rest, too_long = 1, "", False
         for line, text in self.blocks():
             ending, newline, others = text.partition("\n")
@@ -144,11 +142,11 @@ class Source:
                 too_long = True
             if too_long:
                 rest, text, too_long = "", newline + others, not newline
-            whole, newline, rest = (rest + text.replace("\xa0", " ")).rpartition("\n")
+            whole, newline, rest = (rest + text).rpartition("\n")
             if newline:
-                yield Block(line, whole + newline)
+                yield Block(line, canonical(whole + newline))
         if rest and not self.stop.status:  # the last block is empty, and on the same line
-            yield Block(line, rest + "\n")
+            yield Block(line, canonical(rest + "\n"))
 
     def _unzipped(self, pieces: Iterator[bytes]) -> Iterator[bytes]:
         """Unpacks gzip as it arrives. `gzip.GzipFile` would wait for a full buffer."""

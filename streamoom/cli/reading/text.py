@@ -5,6 +5,7 @@ from itertools import chain
 
 import numpy as np
 
+from streamoom._core.text import canonical
 from streamoom.cli.reading.rows import INDENTED, VALUE, Rows, numbered
 from streamoom.cli.reading.source import (
     LONGEST_SYMBOL,
@@ -33,9 +34,9 @@ def words(source: Source) -> Iterator[Rows]:
             rest, text, too_long = "", text[len(ending) :], ending == text
         text = rest + text
         rest = "" if text[-1:].isspace() else "".join(text.rsplit(maxsplit=1)[-1:])
-        yield _flattened(line, [*map(str.split, text.removesuffix(rest).split("\n"))])
+        yield _flattened(line, [*map(str.split, canonical(text.removesuffix(rest)).split("\n"))])
     if rest and not source.stop.status:  # the last block is empty, and on the same line
-        yield _flattened(line, [[rest]])
+        yield _flattened(line, [[canonical(rest)]])
 
 
 def sessions(source: Source) -> Iterator[Rows]:

@@ -8,10 +8,11 @@ import numpy as np
 
 from streamoom._native.jit import Floats
 from streamoom.cli.reading import dates
-from streamoom.cli.reading.names import matches
+from streamoom.cli.reading.names import matches, plain
 from streamoom.cli.reading.rows import TIME, Rows
 from streamoom.cli.reading.source import Source
 from streamoom.cli.reading.spool import Spool
+from streamoom.cli.settings import SPREADSHEET
 from streamoom.cli.terminal import counted, quoted
 
 _CLOCK = "clock"  # the role of a time of day that stands in a column of its own
@@ -67,6 +68,10 @@ def find(source: Source, sample: dict[str, list[str]]) -> TimeColumn | None:
     columns = [column for name in others if (column := _column(source, [name], sample))]
     if settings.date_format and not columns:
         source.fail(None, f"no column has dates that fit --date-format {settings.date_format}")
+    for name in [] if columns else [name for name in others if plain(name) == "time"]:
+        if dates.formats_of("date", sample[name], is_named=False) == [SPREADSHEET]:
+            options = f"--time {name} --date-format {SPREADSHEET}"
+            source.note(None, f"if {quoted(name)} holds a spreadsheet's dates, give {options}")
     if len(columns) > 1:
         columns = [c for c in columns if len(set(sample[c.names[0]])) > 1] or columns[:1]
     if len(columns) > 1:
