@@ -78,7 +78,7 @@ class Interpreter:
         if self.has_numbers or self._settings.time == ("none",):
             return False
         first, note, given = self._reader.first_values, self._store.note, self._settings.date_format
-        shown = given or log_dates.date_format(self._reader, note.latest_time)
+        shown = given or log_dates.date_format(self._reader, note.date_format)
         note.date_format = shown or note.date_format
         # A lone word, such as an id of ten digits, is a symbol.
         found = [s for line in first if " " in line and (s := stamps.timestamp(line, shown))]

@@ -107,7 +107,7 @@ def test_a_date_that_stays_in_doubt_is_named_unless_it_is_recent_or_described(sh
     assert day == date(2017, 6, 9)
     assert "taken for 09 June 2017: if it is not, give --date-format %d/%m/%y" in warning
     assert last_time("--state b --date-format %d/%m/%y", "17/06/09") == (date(2009, 6, 17), "")
-    assert last_time("--state b", "18/06/09") == (date(2009, 6, 18), "")
+    assert last_time("--state b", "18/08/09") == (date(2009, 8, 18), "")
     assert last_time("--state c", f"{date.today():%d/%m/%y}") == (date.today(), "")
     assert "no line has a stamp" in shell.error("watch --date-format %Y", "17/06/09 20:10:40 a\n")
 
