@@ -1,30 +1,16 @@
-"""Log templates beside drain3, and the detectors: their speed, and what they find."""
+"""Log templates beside drain3, and what the detectors find."""
 
-import gzip
-import json
 import random
 from collections import Counter, defaultdict
-from itertools import cycle, islice
-from time import process_time
 
 import numpy as np
-from drain3 import TemplateMiner
-from drain3.template_miner_config import TemplateMinerConfig
-from river import anomaly
 
 import streamoom as so
-from benchmarks import data
-from benchmarks.measure import best_time, duration, table
-from examples.log_anomalies import service_log
+from benchmarks import data, peers
+from benchmarks.measure import best_time, table
 
-LONGEST = 100_000  # events, in loops of Python
+N_EVENTS = 100_000
 HOUR = 3_600
-
-
-def files(options, subfolder):
-    """The name and the JSON contents of each file in a subfolder of the public data."""
-    for path in sorted((options.data / subfolder).glob("*.json.gz")) if options.data else ():
-        yield path.name.removesuffix(".json.gz"), json.loads(gzip.decompress(path.read_bytes()))
 
 
 def our_kinds(lines):
@@ -33,11 +19,6 @@ def our_kinds(lines):
         templates.learn_one(x := {"line": line})
         kinds.append(templates.transform_one(x)["event"])
     return kinds
-
-
-def drains_kinds(lines):
-    miner = TemplateMiner(config=TemplateMinerConfig())
-    return [miner.add_log_message(line)["cluster_id"] for line in lines]
 
 
 def misgrouped(true_kinds, kinds):
@@ -49,59 +30,16 @@ def misgrouped(true_kinds, kinds):
 
 
 def report_templates(options):
-    row = table(
-        "LogTemplates",
-        *("Log", "Lines misgrouped, %", "drain3's", "A line", "Times as fast as drain3"),
-        "The same, on the first 2,000 lines",
-    )
-    logs = [("Made up", service_log(LONGEST, options.seed)[0], None)]
-    logs += [(name, *zip(*rows, strict=True)) for name, rows in files(options, "logs")]
-    our_kinds(["compiles"])
-    for name, lines, true_kinds in logs:
-        long, miners = list(islice(cycle(lines), LONGEST)), (our_kinds, drains_kinds)
-        errors = [true_kinds and misgrouped(true_kinds, miner(lines)) for miner in miners]
-        ours, theirs = (best_time(lambda f=f, long=long: f(long))[0] for f in miners)
-        first = [best_time(lambda f=f, long=long: f(long[:2_000]))[0] for f in miners]
-        row(name, *errors, duration(ours / LONGEST), theirs / ours, first[1] / first[0])
-
-
-def scored_and_learnt(detector, events):
-    for x in events:
-        detector.score_one(x)
-        detector.learn_one(x)
-
-
-def detected(detector, events):
-    for x in events:
-        detector.detect_one(x)
-
-
-def report_speed(options):
-    row = table("Detectors", "Detector", "Events", "Calls", "Time", "Times as fast as the peer")
-    rng = random.Random(options.seed)
-    for n in sorted({min(size, LONGEST) for size in options.sizes}):
-        symbols = [{"event": y} for y in data.events(n, 30, False, options.seed)[0].tolist()]
-        numbers = [{"event": rng.gauss(0.5, 0.1), "host": t % 10} for t in range(n)]
-        lines = [{"line": line} for line in service_log(n, options.seed)[0][:n]]
-        sessions = [{"events": [x["event"] for x in symbols[t : t + 20]]} for t in range(0, n, 20)]
-        values = [{"event": x["event"]} for x in numbers[:10_000]]
-        trees = best_time(lambda v=values: scored_and_learnt(anomaly.HalfSpaceTrees(seed=0), v))[0]
-        symbolic = so.SurpriseDetector(so.Predictor())
-        numeric = so.SurpriseDetector(so.SNLSForecaster())
-        for name, detector, events, loop in (
-            ("Symbols", symbolic, symbols, scored_and_learnt),
-            ("Symbols", symbolic, symbols, detected),
-            ("Numbers", numeric, numbers, scored_and_learnt),
-            ("Numbers", numeric, numbers, detected),
-            ("Numbers of 10 hosts", numeric.clone({"key": "host"}), numbers, detected),
-            ("Raw lines, in a pipeline", so.LogTemplates() | symbolic, lines, scored_and_learnt),
-            ("Sessions of 20 events", so.SessionDetector(), sessions, scored_and_learnt),
-        ):
-            loop(detector.clone(), events[:500])  # compiles
-            seconds = best_time(lambda d=detector, e=events, f=loop: f(d.clone(), e))[0]
-            calls = "detect_one" if loop is detected else "score_one, learn_one"
-            ratio = trees / len(values) / (seconds / n) if events is numbers else None
-            row(name, len(events), calls, duration(seconds / len(events)), ratio)
+    so.compile_kernels("logs")
+    row = table("LogTemplates", "Log", "Lines misgrouped, %", "drain3's", "Time / drain3's")
+    results = []
+    for name, rows in data.json_files(options.data, "logs"):
+        lines, true_kinds = zip(*rows, strict=True)
+        runs = [best_time(lambda f=f, x=lines: f(x)) for f in (our_kinds, peers.drain_kinds)]
+        results.append([misgrouped(true_kinds, kinds) for _, kinds in runs])
+        row(name, *results[-1], runs[0][0] / runs[1][0])
+    if results:
+        row("Mean", *np.mean(results, axis=0).tolist(), None)
 
 
 def alarm_places(model, events):
@@ -111,7 +49,7 @@ def alarm_places(model, events):
 
 def report_quiet(options):
     row = table("Alarms in 100,000 healthy events", "Stream", "Alarms")
-    rng, n = np.random.default_rng(options.seed), 100_000
+    rng, n = np.random.default_rng(options.seed), N_EVENTS
     noise = rng.normal(size=n)
     for name, kind, events in (
         ("30 symbols that follow from the last two", so.Predictor, data.events(n, 30, False, 0)[0]),
@@ -142,20 +80,11 @@ def healthy_times(rng, n):
 
 
 def report_waits(options):
-    row = table("Alarms in 100,000 healthy timed events", "Times", "Alarms", "detect_one")
-    for name, times in healthy_times(np.random.default_rng(options.seed), LONGEST).items():
+    row = table("Alarms in 100,000 healthy timed events", "Times", "Alarms")
+    for name, times in healthy_times(np.random.default_rng(options.seed), N_EVENTS).items():
         detector = so.SurpriseDetector(so.Predictor(time="time"))
-        events = [{"time": time, "event": "beat"} for time in times.tolist()]
-        detected(detector.clone(), events[:500])  # compiles
-        began = process_time()
-        n_alarms = sum(detector.detect_one(x).reason is not None for x in events)
-        row(name, n_alarms, duration((process_time() - began) / LONGEST))
-    row = table("overdue", "Open keys", "Time")
-    for n in 1_000, 10_000, 90_000:
-        detector = so.SurpriseDetector(so.Predictor(key="host", time="time"))
-        detected(detector, ({"host": t % n, "time": t / n, "event": 0} for t in range(3 * n)))
-        detector.overdue(3)  # compiles
-        row(detector.model.n_open_keys, duration(best_time(lambda d=detector: d.overdue(3))[0]))
+        scores = (detector.detect_one({"time": time, "event": "beat"}) for time in times.tolist())
+        row(name, sum(score.reason is not None for score in scores))
 
 
 def numenta_points(alarms, windows, length):
@@ -177,7 +106,7 @@ def numenta_points(alarms, windows, length):
 
 def report_incidents(options):
     points, n_windows = defaultdict(float), 0
-    for _, series in files(options, "incidents"):
+    for _, series in data.json_files(options.data, "incidents"):
         alarms = alarm_places(so.SNLSForecaster(), series["values"])
         windows = list(map(tuple, series["windows"]))
         ours, counted = numenta_points(alarms, windows, len(series["values"]))
@@ -191,13 +120,9 @@ def report_incidents(options):
 
 
 def report_sessions(options):
-    paths = [f"sessions/hdfs.{part}.gz" for part in ("train", "normal", "abnormal")]
-    if not (options.data and (options.data / paths[0]).exists()):
+    if not (parts := data.sessions(options.data)):
         return
-    train, normal, faulty = (
-        [line.split() for line in gzip.decompress((options.data / path).read_bytes()).splitlines()]
-        for path in paths
-    )
+    train, normal, faulty = parts
     row = table("HDFS sessions", "Faults learnt", "Faults found, %", "Normal ones flagged, %")
     rng = random.Random(options.seed)
     for n_faults in 0, 5, 10, 25:
@@ -211,9 +136,3 @@ def report_sessions(options):
             for sessions in (faulty, normal)
         )
         row(n_faults, *(float(100 * share) for share in shares))
-
-
-def report(options):
-    parts = report_templates, report_speed, report_quiet, report_waits
-    for part in *parts, report_incidents, report_sessions:
-        part(options)

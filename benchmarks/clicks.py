@@ -1,4 +1,4 @@
-"""The next click among thousands of items, beside two recommenders; and time by alphabet size."""
+"""The next click among thousands of items, beside two recommenders."""
 
 import math
 from collections import Counter, defaultdict, deque
@@ -7,7 +7,7 @@ import numpy as np
 
 import streamoom as so
 from benchmarks import data
-from benchmarks.measure import best_time, duration, table, timed
+from benchmarks.measure import duration, table, timed
 
 SHOWN, N_QUESTIONS = 20, 5_000
 
@@ -74,8 +74,8 @@ def reciprocal_ranks(recommender, sessions):
     return np.array(ranks)
 
 
-def report(options):
-    reciprocal_ranks(Streamoom([["a", "b"]]), [["a", "b"]])  # compiles
+def report_clicks(options):
+    so.compile_kernels("predictor")
     row = table(
         "The next click",
         *(
@@ -96,23 +96,3 @@ def report(options):
             scores = 100 * float((ranks > 0).mean()), 100 * float(ranks.mean())
             times = duration(answering / len(ranks)), duration(learning / n_clicks)
             row(name, n_items, kind.__name__, *scores, *times)
-
-    row = table("Time by alphabet size", "Symbols", "Model", "predict_one", "top_k, 10", "sample")
-    for size in (500, 50_000):
-        symbols, _ = data.events(500_000, size, False, options.seed)
-        for kind in (so.Predictor, so.SuffixTreePredictor, so.OOMPredictor, so.MarkovPredictor):
-            model, later = kind(), symbols[-500:].tolist()
-            model.learn_sequence(symbols[:-500])
-            model.predict_one({}), model.top_k({}, 1), model.sample({}, 1)  # these compile
-
-            def asking(question, *arguments, model=model, later=later):
-                def job():
-                    for symbol in later:
-                        model.observe_one({}, symbol)
-                        question({}, *arguments)
-
-                return duration(best_time(job)[0] / len(later))
-
-            sampling = best_time(lambda model=model: model.sample({}, 500, 0))[0] / 500
-            times = asking(model.predict_one), asking(model.top_k, 10), duration(sampling)
-            row(size, kind.__name__, *times)

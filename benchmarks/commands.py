@@ -1,87 +1,195 @@
-"""The time of `streamoom predict` on each kind of file, and of `streamoom watch` on a raw log."""
+"""The commands' time for each row, with every kind of file and option, start-up aside.
+
+The peer is the library's own call on data in memory, so a ratio is the cost of the command itself.
+"""
 
 import contextlib
-import io
-import json
+import os
 import tempfile
-from datetime import datetime, timedelta
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 import streamoom as so
 from benchmarks import data
-from benchmarks.measure import table, timed
+from benchmarks.jobs import Job, by_size
 from examples.log_anomalies import service_log
 from streamoom.cli import main
 
-LENGTH, LOG_LENGTH = 500_000, 200_000
+KEYED = "--column step --key case"
+USES = "predictor", "records", "markov", "numbers", "logs"
 
 
-def command(*arguments):
-    with contextlib.redirect_stdout(io.StringIO()):
-        try:
-            main(list(arguments))
-        except SystemExit as stopped:
-            if stopped.code:
-                raise
+@cache
+def rows(seed, n):
+    codes, cases = data.events(n, 26, True, seed)
+    return pd.DataFrame(
+        {
+            "when": pd.date_range("2024-01-01", periods=n, freq="7s"),
+            "case": cases,
+            "step": letters(codes),
+            "desk": cases % 5,
+            "load": data.hourly(n, seed).round(2),
+        }
+    )
 
 
-def learn(symbols, keys):
-    so.Predictor(key=keys and "case").learn_sequence(symbols, keys)
+def letters(codes):
+    return [chr(ord("a") + code) for code in codes]
 
 
-def least_time(job):
-    return min(timed(job)[0] for _ in range(3))
+@cache
+def plain(seed, n):
+    return letters(data.events(n, 26, False, seed)[0])
 
 
-def tables(symbols, keys, seed):
-    """Each kind's name, its lines and its options."""
-    times = [datetime(2024, 1, 1) + timedelta(seconds=7 * t) for t in range(LENGTH)]
-    rows = list(map("{},{},{}".format, times, keys, symbols))
-    american = map("{:%m/%d/%Y %H:%M:%S},{},{}".format, times, keys, symbols)
-    header, options = "when,case,step", ["--column", "step", "--key", "case"]
-    records = [json.dumps(dict(zip(header.split(","), r.split(","), strict=True))) for r in rows]
-    shuffled = [rows[t] for t in np.random.default_rng(seed).permutation(LENGTH)]
-    yield "CSV, `--time none`", [header, *rows], [*options, "--time", "none"]
-    yield "CSV, ISO times", [header, *rows], options
-    yield "CSV, ISO times, shuffled", [header, *shuffled], options
-    yield "CSV, month first", [header, *american], options
-    yield "JSON Lines, `--time none`", records, [*options, "--time", "none"]
-    yield "JSON Lines, ISO times", records, options
+def write(name, seed, n):
+    """Make the file of that name."""
+    frame, symbols, path = rows(seed, n), plain(seed, n), Path(name)
+    hours = pd.date_range("1900-01-01", periods=n, freq="h")
+    many = {"when": hours[np.arange(n) % 200], "case": np.arange(n) // 200}
+    texts = {
+        "lines": lambda: symbols,
+        "words": lambda: [" ".join(symbols[t : t + 10]) for t in range(0, n, 10)],
+        "chars": lambda: ["".join(symbols)],
+        "app.log": lambda: service_log(n, seed)[0][:n],
+        "numbers": lambda: map(str, frame["load"]),
+    }
+    tables = {
+        "rows.csv": lambda: frame.to_csv(path, index=False),
+        "rows.csv.gz": lambda: frame.to_csv(path, index=False),
+        "shuffled.csv": lambda: frame.sample(frac=1, random_state=seed).to_csv(path, index=False),
+        "american.csv": lambda: frame.to_csv(path, index=False, date_format="%m/%d/%Y_%H:%M:%S"),
+        "commas.csv": lambda: frame.to_csv(path, index=False, sep=";", decimal=","),
+        "hours.csv": lambda: frame.assign(when=hours).to_csv(path, index=False),
+        "many.csv": lambda: frame.assign(**many).to_csv(path, index=False),
+        "rows.jsonl": lambda: frame.to_json(path, orient="records", lines=True, date_format="iso"),
+        "rows.parquet": lambda: frame.to_parquet(path),
+    }
+    path.write_text("\n".join(texts[name]()) + "\n") if name in texts else tables[name]()
 
 
-def texts(symbols):
-    yield "Lines", symbols, []
-    yield "Words", [" ".join(symbols[t : t + 10]) for t in range(0, LENGTH, 10)], ["--words"]
-    yield "Characters", ["".join(symbols)], ["--chars"]
+@cache
+def folder(seed, n):
+    return tempfile.TemporaryDirectory()
 
 
-def report_predict(options):
-    row = table("Reading files", "Input", "µs a symbol", "Times `learn_sequence`")
-    for keyed in False, True:
-        codes, cases = data.events(LENGTH, 26, keyed, options.seed)
-        symbols = [chr(ord("a") + code) for code in codes]
-        keys = list(map(str, cases)) if keyed else None
-        learning = least_time(partial(learn, symbols, keys))
-        for name, lines, flags in tables(symbols, keys, options.seed) if keyed else texts(symbols):
-            with tempfile.TemporaryDirectory() as folder:
-                (path := Path(folder, "input")).write_text("\n".join(lines) + "\n")
-                seconds = least_time(partial(command, "predict", str(path), *flags))
-            row(name, 1e6 * seconds / LENGTH, seconds / learning)
+def command(line, seed, n, peer):
+    arguments = line.split()
+
+    def start():
+        with contextlib.chdir(home := folder(seed, n).name):
+            Path("saved").unlink(missing_ok=True)
+            if not Path(arguments[1]).exists():
+                write(arguments[1], seed, n)
+        return home
+
+    def run(home):
+        with (
+            contextlib.chdir(home),
+            open(os.devnull, "w") as nowhere,
+            contextlib.redirect_stdout(nowhere),
+            contextlib.redirect_stderr(nowhere),
+        ):
+            try:
+                main(arguments)
+            except SystemExit as stopped:
+                if stopped.code:
+                    raise RuntimeError(f"streamoom {line} failed") from None
+
+    return Job(f"`{line}`", run, n, start, peer)
 
 
-def report_watch(options):
-    row = table("Watching a raw log", "Options", "Lines a second")
-    with tempfile.TemporaryDirectory() as folder:
-        lines = service_log(LOG_LENGTH, options.seed)[0]
-        (path := Path(folder, "input")).write_text("\n".join(lines) + "\n")
-        for flags in "--alarms-only", "--alarms-only --time none":
-            seconds = least_time(partial(command, "watch", str(path), *flags.split()))
-            row(f"`{flags}`", len(lines) / seconds)
+def library_calls(seed, n):
+    frame, symbols = rows(seed, n), plain(seed, n)
+
+    def bulk(name, make, call):
+        return Job(name, call, n, make)
+
+    def detect(events, detector):
+        for event in events:
+            detector.detect_one({"event": event})
+
+    def watch_lines(pipeline):
+        templates, detector = pipeline
+        for line in lines:
+            templates.learn_one(x := {"line": line})
+            detector.detect_one(templates.transform_one(x))
+
+    lines, loads = service_log(n, seed)[0][:n], frame["load"].tolist()
+    keyed = partial(so.Predictor, key="case")
+    return {
+        "symbols": bulk("evaluate_sequence", so.Predictor, lambda m: m.evaluate_sequence(symbols)),
+        "keyed": bulk("learn_frame", keyed, lambda m: m.learn_frame(frame, "step", True)),
+        "timed": bulk(
+            "learn_frame", partial(keyed, time="when"), lambda m: m.learn_frame(frame, "step", True)
+        ),
+        "numbers": bulk("learn_sequence", so.SNLSForecaster, lambda m: m.learn_sequence(loads)),
+        "alarms": bulk(
+            "detect_one", so.SurpriseDetector(so.Predictor()).clone, partial(detect, symbols)
+        ),
+        "gauges": bulk(
+            "detect_one", so.SurpriseDetector(so.SNLSForecaster()).clone, partial(detect, loads)
+        ),
+        "log": bulk(
+            "LogTemplates, detect_one",
+            lambda: (so.LogTemplates(), so.SurpriseDetector(so.Predictor())),
+            watch_lines,
+        ),
+    }
 
 
-def report(options):
-    report_predict(options)
-    report_watch(options)
+# Each command line, with the library call that it is compared with.
+PREDICT = {
+    "lines": "symbols",
+    "lines --state saved --json": "symbols",
+    "words --words": "symbols",
+    "words --sessions": "symbols",
+    "chars --chars": "symbols",
+    "app.log": "log",
+    "app.log --no-templates --mask-numbers --time none": "log",
+    r"app.log --key-pattern user.(\w+)": "log",
+    "numbers": "gauges",
+    f"rows.csv {KEYED} --time none": "keyed",
+    f"rows.csv {KEYED}": "timed",
+    f"rows.csv {KEYED} --end b --attribute desk": "timed",
+    f"rows.csv {KEYED} --output out.csv": "timed",
+    f"rows.csv.gz {KEYED} --skip-bad --encoding latin-1": "timed",
+    f"shuffled.csv {KEYED}": "timed",
+    f"american.csv {KEYED} --date-format %m/%d/%Y_%H:%M:%S": "timed",
+    f"rows.jsonl {KEYED}": "timed",
+    f"rows.parquet {KEYED}": "timed",
+}
+WATCH = {
+    "lines": "alarms",
+    "lines --alarms-only": "alarms",
+    "lines --alarms-only --false-alarm-rate 0.01": "alarms",
+    "app.log": "log",
+    "app.log --alarms-only": "log",
+    "app.log --alarms-only --time none": "log",
+    r"app.log --alarms-only --key-pattern user.(\w+)": "log",
+    f"rows.csv --alarms-only {KEYED}": "alarms",
+    f"rows.csv --alarms-only {KEYED} --attribute desk": "alarms",
+    f"rows.csv --alarms-only {KEYED} --idle 20000": "alarms",
+    f"rows.jsonl --alarms-only {KEYED}": "alarms",
+    "numbers --alarms-only": "gauges",
+    "commas.csv --alarms-only --column load --numbers --decimal , --key desk": "gauges",
+}
+FORECAST = {
+    "numbers": "numbers",
+    "numbers --season 24 --season 168 --point mean --horizon 168": "numbers",
+    "hours.csv --column load": "numbers",
+    "many.csv --column load --key case --output out.csv": "numbers",
+}
+
+
+def jobs(name, lines, seed, n):
+    peers = library_calls(seed, n)
+    return [command(f"{name} {line}", seed, n, peers[peer]) for line, peer in lines.items()]
+
+
+report_predict = by_size("predict", partial(jobs, "predict", PREDICT), *USES)
+report_watch = by_size("watch", partial(jobs, "watch", WATCH), *USES)
+report_forecast = by_size("forecast", partial(jobs, "forecast", FORECAST), "numbers")

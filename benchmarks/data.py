@@ -4,12 +4,14 @@ import argparse
 import csv
 import gzip
 import inspect
+import json
 import pydoc_data.topics
 from pathlib import Path
 from typing import NamedTuple
 
 import numba
 import numpy as np
+from scipy.signal import lfilter
 
 import streamoom as so
 
@@ -76,8 +78,8 @@ def python_files():
     yield Stream("argparse.py", inspect.getsource(argparse).encode())
 
 
-def _contents(folder: Path | None, kind):
-    for path in sorted((folder / kind).glob("*")) if folder else ():
+def _contents(folder: Path | None, kind, pattern="*"):
+    for path in sorted((folder / kind).glob(pattern)) if folder else ():
         opener = gzip.open if path.suffix == ".gz" else open
         with opener(path, "rb") as file:
             yield path.name.split(".")[0], file.read()
@@ -126,6 +128,37 @@ def clicks(folder):
     for name, text in _contents(folder, "clicks"):
         sessions.setdefault(name, []).append([line.split() for line in text.decode().splitlines()])
     return [(name, train, test) for name, (test, train) in sessions.items()]
+
+
+def prose(folder):
+    """The training and the test text, or nothing."""
+    texts = {name: text.decode() for name, text in _contents(folder, "prose")}
+    return texts and (texts["train"], texts["test"])
+
+
+def series(folder):
+    for _, text in _contents(folder, "series"):
+        yield [float(row["value"]) for row in csv.DictReader(text.decode().splitlines())]
+
+
+def hourly(length, seed):
+    """Readings with a daily cycle, and noise that is an autoregression of order 2."""
+    noise = lfilter([1], [1, -0.6, 0.3], np.random.default_rng(seed).standard_normal(length))
+    return 50 + 5 * np.sin(np.arange(length) * np.pi / 12) + noise
+
+
+def json_files(folder, kind):
+    """The name and the contents of each JSON file."""
+    return [(name, json.loads(text)) for name, text in _contents(folder, kind, "*.json*")]
+
+
+def sessions(folder):
+    """HDFS's sessions for training, the normal and the faulty ones, or nothing."""
+    return [
+        [line.split() for line in text.decode().splitlines()]
+        for part in ("train", "normal", "abnormal")
+        for _, text in _contents(folder, "sessions", f"hdfs.{part}*")
+    ]
 
 
 def case_logs(folder):

@@ -18,8 +18,8 @@ def peak_megabytes():
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 2**20
 
 
-def report(options):
-    so.Predictor(max_memory_mb=1).learn_sequence(data.events(BLOCK, ALPHABET, False, 0)[0])
+def report_endurance(options):
+    so.compile_kernels("predictor")
     row = table(
         "Endurance: the rule behind the symbols changes at the start of each row",
         *("Events", "Bits", "An event", "Longest call", "Most nbytes, MB"),

@@ -7,7 +7,7 @@ import numpy as np
 import streamoom as so
 from benchmarks import data
 from benchmarks.measure import table
-from benchmarks.quality import learn
+from benchmarks.symbols import learn
 
 PARTS = list(so.Predictor().weights)
 
@@ -42,7 +42,7 @@ def streams(options):
     yield data.Stream("Noise, twice over", rng.integers(4, size=25_000).tolist() * 2)
 
 
-def report(options):
+def report_parts(options):
     row = table("Extra bits a symbol without each part", "Stream", "All parts", *PARTS, "tree")
     for stream in streams(options):
         whole = learn(stream)

@@ -6,8 +6,10 @@ from collections import defaultdict, deque
 
 import numpy as np
 import pyppmd
+from drain3 import TemplateMiner
+from drain3.template_miner_config import TemplateMinerConfig
 from hmmlearn.hmm import CategoricalHMM
-from river import linear_model, optim
+from river import linear_model, optim, time_series
 
 logging.getLogger("hmmlearn").setLevel(logging.ERROR)
 
@@ -57,3 +59,21 @@ def hmm_bits(model, symbols):
     model.startprob_ = np.full(model.n_components, 1 / model.n_components)
     model.emissionprob_ += 1e-3 * (1 / model.n_features - model.emissionprob_)
     return -model.score(np.reshape(symbols, (-1, 1))) / (len(symbols) * math.log(2))
+
+
+def drain_kinds(lines):
+    miner = TemplateMiner(config=TemplateMinerConfig())
+    return [miner.add_log_message(line)["cluster_id"] for line in lines]
+
+
+class SNARIMAX(time_series.SNARIMAX):
+    """river's, with a regressor that needs no scaling, and a constant for it."""
+
+    def __init__(self):
+        super().__init__(12, 1, 0, regressor=linear_model.BayesianLinearRegression())
+
+    def learn_one(self, y):
+        super().learn_one(y, {"constant": 1.0})
+
+    def forecast(self, horizon):
+        return super().forecast(horizon, [{"constant": 1.0}] * horizon)

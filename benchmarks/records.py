@@ -1,44 +1,18 @@
-"""Events with times and attributes: the time of each answer, and its quality beside LightGBM."""
+"""Events with times and attributes: the quality of each answer, beside LightGBM."""
 
 import io
-from functools import partial
 
 import lightgbm
 import numpy as np
 import pandas as pd
 
 import streamoom as so
-from benchmarks import data, peers
+from benchmarks import data
 from benchmarks.data import END
-from benchmarks.measure import best_time, duration, table, timed
-from benchmarks.symbols import predict_and_learn
-from examples.late_cases import help_desk
+from benchmarks.measure import table
 
 LEVELS = np.array([0.1, 0.5, 0.9])
 N_FITS = 8
-
-
-def speed_row(n_cases, n_fields, seed):
-    log, rng = help_desk(n_cases, seed).sort_values("when"), np.random.default_rng(seed)
-    noise = {f"noise {k}": rng.integers(2 + k, size=len(log)) for k in range(n_fields - 2)}
-    log, names = log.assign(**noise), ["desk", "amount", *noise]
-    make = partial(so.Predictor, key="case", end=["close", "cancel"], time="when", attributes=names)
-    model = make()
-    in_bulk = timed(lambda: model.learn_frame(log, "activity"))[0] / len(log)
-    events = [(x, x.pop("activity")) for x in log[:10_000].to_dict("records")]
-    looped = timed(lambda: predict_and_learn(make(), events))[0] / len(events)
-    cases = [({"case": x["case"]}, y) for x, y in events]
-    theirs = timed(lambda: predict_and_learn(peers.LaggedSoftmax(), cases))[0] / len(events)
-    x = events[0][0] | {"case": -1}
-    model.learn_one(x, "open")
-    questions = (
-        lambda: model.wait_dist_one(x).quantile(0.5),
-        lambda: model.remaining_dist_one(x).quantile(0.5),
-        lambda: model.reach_proba_one(x, "escalate"),
-        lambda: model.likeliest_path(x),
-    )
-    answers = [duration(best_time(question, 0.1)[0]) for question in questions]
-    return len(log), n_fields, duration(in_bulk), duration(looped), theirs / looped, *answers
 
 
 def futures(log):
@@ -112,17 +86,7 @@ def losses(answers, truth):
     )
 
 
-def report(options):
-    speed_row(100, 2, 0)  # compiles
-    row = table(
-        "Records",
-        *("Events", "Attributes", "learn_frame, a row", "Predicting and learning"),
-        *("Times as fast as river's softmax", "Wait", "Remaining time", "Reach", "Likeliest path"),
-    )
-    for n_cases, n_fields in (2_500, 2), (250_000, 2), (25_000, 30):
-        row(*speed_row(n_cases, n_fields, options.seed))
-    if not options.data:
-        return
+def report_logs(options):
     columns = (
         "Next activity, bits",
         "Wait, pinball loss",

@@ -1,4 +1,4 @@
-"""fit_oom beside hmmlearn, and beside the true process where there are inputs or gaps."""
+"""Sources with hidden state: live and fitted models, beside hmmlearn and the true process."""
 
 from itertools import product
 
@@ -8,6 +8,7 @@ import numpy as np
 import streamoom as so
 from benchmarks import data, peers
 from benchmarks.measure import best_time, duration, figure, table, timed
+from benchmarks.symbols import best_ppmd, learn
 
 METHODS = ("basic", "poor_man", "suffix_tree", "clg", "auto")
 DIM = 10
@@ -68,13 +69,39 @@ def excess_bits(n_inputs, obedience, gaps, rng):
         yield (oom.score_sequence(later, **test) - true_bits)[later >= 0].mean(), seconds
 
 
-def report(options):
-    list(fit_cells(1_000, 2, 0))  # compiles
+def report_live(options):
+    row = table("Bits above the true process's", "50,000 symbols", "Predictor", "PPMd")
+    for stream in data.hidden_state(50_000, options.seed):
+        packed = np.unique(stream.symbols, return_inverse=True)[1].astype(np.uint8).tobytes()
+        both = learn(stream), best_ppmd(data.Stream(stream.name, packed))
+        row(stream.name, *(f"{bits - stream.true_bits:.3f}" for bits in both))
+
+
+def report_prose(options):
+    if not (texts := data.prose(options.data)):
+        return
+    so.compile_kernels("oom")
+    letters = sorted(set(texts[0]))
+    train, test = (np.array([*map(letters.index, text)]) for text in texts)
+    row = table("Prose", "Method", "Dimension", "Test bits", "Time", "Times as fast as hmmlearn")
+    theirs, hmm = timed(lambda: peers.fit_hmm(train, 30))
+    row("hmmlearn", 30, f"{peers.hmm_bits(hmm, test):.3f}", duration(theirs), None)
+    for dim, method in [*((30, method) for method in METHODS[:-1]), (None, "auto")]:
+        seconds, oom = best_time(lambda dim=dim, method=method: so.fit_oom(train, dim, method))
+        bits = f"{oom.score_sequence(test).mean():.3f}"
+        row(method if dim else "No settings", oom.dim, bits, duration(seconds), theirs / seconds)
+
+
+def report_fits(options):
+    so.compile_kernels("oom")
     title = f"fit_oom at dimension {DIM}, and with no settings: test bits and time"
     row = table(title, "Symbols", "Alphabet", "hmmlearn", *METHODS, "No settings")
     for cell in product(options.sizes, options.alphabets):
         row(*cell, *fit_cells(*cell, options.seed))
 
+
+def report_inputs(options):
+    so.compile_kernels("oom")
     title = "fit_oom with inputs or gaps: bits above the true process's, and time"
     row = table(title, "50,000 symbols", "suffix_tree", "clg", "No settings")
     rng = np.random.default_rng(options.seed)
