@@ -116,7 +116,7 @@ def missing_mark(model: Record, given: int) -> int:
 def _input_of(model: Record, letter: int) -> int:
     if letter >= model.n_classes:
         return int(max(letter - model.n_classes - N_MARKS, 0))
-    return int(0 if letter < model.n_outputs else np.uint32(letter) // np.uint32(model.n_outputs))
+    return 0 if letter < model.n_outputs else wide(np.uint32(letter) // np.uint32(model.n_outputs))
 
 
 @inline
