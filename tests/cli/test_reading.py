@@ -8,7 +8,7 @@ import math
 
 import pyarrow as pa
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 from pyarrow import parquet
 
@@ -76,6 +76,7 @@ def test_text_is_cut_alike_in_blocks_of_any_size(tmp_path, monkeypatch, text, si
 
 @PER_EXAMPLE
 @given(st.lists(st.text('a,;"\n')), st.sampled_from([1, 7, 1000]), st.sampled_from(",;\t"))
+@example(cells=["\n,\n \n"], size=1, delimiter=",")
 def test_quoted_cells_keep_their_text_and_line(tmp_path, monkeypatch, cells, size, delimiter):
     monkeypatch.setattr(source, "_BLOCK_BYTES", size)
     text, expected = io.StringIO(), []

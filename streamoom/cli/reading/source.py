@@ -208,13 +208,15 @@ class Source:
 
 def without_blank_end(blocks: Iterator[Block], blank: str = "") -> Iterator[Block]:
     """Whole lines, less the last ones that have only spaces or the characters in `blank`."""
-    n_held = 0
+    held, n_held = "", 0
     for line, text in blocks:
         if length := len(text.rstrip(f" \t\n{blank}")):
             end = text.index("\n", length) + 1
-            yield Block(line - n_held, "\n" * n_held + text[:end])
-            n_held, text = 0, text[end:]
+            yield Block(line - n_held, held + "\n" * (n_held - held.count("\n")) + text[:end])
+            held, n_held, text = "", 0, text[end:]
         n_held += text.count("\n")
+        if len(held) <= LONGEST_SYMBOL:  # they may lie in a quoted cell; others need only a count
+            held += text
 
 
 def is_double_spaced(text: str) -> bool:
