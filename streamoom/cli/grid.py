@@ -96,7 +96,8 @@ class Grid:
         if step.weekdays is None:
             return (later - earlier) / step.seconds
         first = np.datetime64(round((earlier + (self._calendar.offset or 0)) / DAY - 0.4), "D")
-        return float(np.busday_count(first, first + round((later - earlier) / DAY), step.weekdays))
+        last = first + np.timedelta64(round((later - earlier) / DAY), "D")
+        return float(np.busday_count(first, last, step.weekdays))
 
     def _is_repeat(self, value: float, line: int, text: str) -> bool:
         """Whether a row adds nothing to the one before it, which has the same time."""

@@ -53,7 +53,7 @@ def contents(model, path):
         lambda when: when.dt.tz_localize("Asia/Tokyo"),
         lambda when: when.dt.as_unit("ns").dt.floor("h"),
         lambda when: when.dt.date,
-        lambda when: when.astype("int64") // 10**6,
+        lambda when: when.dt.as_unit("s").astype("int64"),
     ],
 )
 def test_a_table_of_any_kind_equals_the_loop(convert, spelt):

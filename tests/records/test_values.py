@@ -34,7 +34,7 @@ def bits_of(value):
         (0, -0.0, False),
         ("a", np.str_("a")),
         (2**60, np.int64(2**60)),
-        (None, math.nan, -math.nan, pd.NA, pd.NaT, np.datetime64("NaT"), Decimal("NaN")),
+        (None, math.nan, -math.nan, pd.NA, pd.NaT, np.datetime64("NaT", "s"), Decimal("NaN")),
         (90, timedelta(seconds=90), np.timedelta64(90, "s"), pd.Timedelta(seconds=90)),
         (frozenset("ab"), frozenset("ba")),
         ((1, "a"), (1.0, "a")),
