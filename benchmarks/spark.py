@@ -3,7 +3,7 @@
     python -m benchmarks.spark
 
 Each Spark runs in a process of its own, held with its JVM and workers to one or two cores.
-It needs Linux for that, and `streamoom[spark]`.
+It needs Linux for that, and the extra `spark`.
 """
 
 import argparse

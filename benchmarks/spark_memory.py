@@ -4,7 +4,7 @@
 
 Each query runs in a Spark of its own, on one core, with all its streams in one partition. Every
 stream has a row in each of two micro-batches, and then they all expire together. It needs Linux,
-and `streamoom[spark]`.
+and the extra `spark`.
 """
 
 import multiprocessing

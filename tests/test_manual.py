@@ -132,6 +132,22 @@ def test_no_code_is_left_out():
     assert others <= {"README.md", "docs/benchmarks.md", "docs/spark.md"}
 
 
+@pytest.mark.parametrize("page", PAGES)
+def test_every_link_leads_somewhere(page):
+    def exists(link):
+        name, _, anchor = link.partition("#")
+        target = ((ROOT / page).parent / name) if name else ROOT / page
+        if not (anchor and target.exists()):
+            return target.exists()
+        headings = re.findall(r"^#+ (.*)", read(target), re.M)
+        return anchor in [
+            re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings
+        ]
+
+    links = re.findall(r"\]\((?!https?:)([^)]+)\)", BLOCK.sub("", read(page)))
+    assert [link for link in links if not exists(link)] == []
+
+
 def test_the_reference_gives_the_true_parameters_and_defaults():
     calls = re.findall(r"^\| `(\w+)\((.*?)\)`", read("docs/reference.md"), re.M)
     public = [(name, shown) for name, shown in calls if name in so.__all__]
