@@ -2,7 +2,7 @@
 
 import math
 import random
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, NoReturn
 
 import numpy as np
@@ -101,8 +101,10 @@ class Predictive(ContinuousDistribution):
             distances = parts["scale"] * np.abs(special.stdtrit(parts["df"], tail))
         own = parts["location"] - side * distances.clip(max=LARGEST)
 
+        # A tail's logarithm is nearer to a line, so the search takes fewer steps.
+        @cache
         def excess(x: float) -> float:
-            return side * (self._tail(x, side) - tail)
+            return side * math.log(min(max(self._tail(x, side) / tail, SMALLEST), LARGEST))
 
         # The mixture's quantile lies among those of its components.
         low, high = float(own.min()), float(own.max())
