@@ -23,7 +23,7 @@ import pyarrow as pa
 from pyarrow import parquet
 
 import streamoom as so
-from benchmarks.measure import best_time, duration, table
+from benchmarks.measure import best_time, duration, table, timed
 from examples.spark_tenants import local_spark
 from streamoom._storage import archive
 
@@ -137,10 +137,11 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=2, help="the quickest run counts")
     options = parser.parse_args()
     events = make_events(options.streams, options.length)
+    so.compile_kernels("predictor", "markov", "numbers")
     report_models(events)
 
     loop = {
-        kind: seconds(partial(plain_loop, kind, list(events[column].T.copy())), options.repeats)
+        kind: timed(partial(plain_loop, kind, list(events[column].T.copy())))[0]
         for kind, column in MODELS.items()
     }
     runs, most = {}, min(len(os.sched_getaffinity(0)), 2)

@@ -39,4 +39,7 @@ def report_files(options):
 
 def report_events(options):
     compare("Event logs", data.event_logs(options.data), "river's softmax", softmax)
+
+
+def report_shells(options):
     compare("Shell histories", data.words(options.data), "river's softmax", softmax)
