@@ -43,7 +43,8 @@ _PROGRESS = record(
     unlinked=np.int64,  # the node that still waits for its suffix link, or ROOT
     n_nodes=np.int64,
     n_edges=np.int64,
-    steps=np.int64,  # with the text, this determines all the rest
+    steps=np.int64,  # with the text, this determines all the above
+    copied=np.int64,  # places of `edges` that are in `next_edges`
 )
 _NODE = record(
     start=np.int32,  # of a recent occurrence
@@ -56,7 +57,10 @@ _NODE = record(
     more=np.int32,  # the symbol of a child in the hash table, or NO_SYMBOL
 )
 _EDGE = record(parent=np.int32, symbol=np.int32, child=np.int32, more=np.int32)
+_NO_EDGES = np.zeros(0, _EDGE)
 _GROWTH = 1.5  # keeps the worst case under 64 bytes a symbol
+# A live tree's large hash table is copied a slice at a time, from when it is this full.
+_PLACES_PER_SLICE, _NEARLY_FULL = 2**19, 0.66
 
 
 class Tree(NamedTuple):
@@ -64,13 +68,15 @@ class Tree(NamedTuple):
     text: Codes
     nodes: Records
     edges: Records  # open addressing: a power of two, at most three quarters full
+    next_edges: Records  # a larger table while it is being filled, and otherwise empty
 
 
 def new_tree(text: Codes | None = None) -> Tree:
     """A tree that holds `text` and has indexed none of it."""
     text = np.empty(0, np.int32) if text is None else np.array(text, np.int32)
-    tree = Tree(np.zeros(1, _PROGRESS), text, aligned_zeros((2,), _NODE), np.zeros(2, _EDGE))
-    tree.progress[0] = (len(text), 0, 0, ROOT, ROOT, 1, 0, 0)
+    nodes, edges = aligned_zeros((2,), _NODE), np.zeros(2, _EDGE)
+    tree = Tree(np.zeros(1, _PROGRESS), text, nodes, edges, _NO_EDGES)
+    tree.progress[0] = (len(text), 0, 0, ROOT, ROOT, 1, 0, 0, 0)
     tree.nodes[ROOT] = (0, 0, ROOT, NO_SYMBOL, ABSENT, NO_SYMBOL, ABSENT, NO_SYMBOL)
     return tree
 
@@ -79,9 +85,10 @@ def with_room(tree: Tree, symbols: int, steps: int, max_length: int | None = Non
     """The same tree, in arrays that can take that many more symbols and steps.
 
     Given the longest that the text will ever be, arrays are reserved ahead and seldom copied.
+    Calls must then be regular, since each does a little of the copying that is left.
     """
-    progress, text, nodes, edges = tree
-    length, _, _, _, _, n_nodes, n_edges, _ = progress.item(0)
+    progress, text, nodes, edges, larger = tree
+    length, _, _, _, _, n_nodes, n_edges, _, copied = progress.item(0)
     if max_length is not None:
         text = reserved(text, length + symbols, max_length + symbols)
         nodes = reserved(nodes, n_nodes + steps, max_length + steps)
@@ -90,9 +97,18 @@ def with_room(tree: Tree, symbols: int, steps: int, max_length: int | None = Non
     if n_nodes + steps > len(nodes):
         nodes = enlarged(nodes, int(_GROWTH * (n_nodes + steps)))
     if (least := (4 * (n_edges + steps) + 2) // 3) > len(edges):
-        edges = aligned_zeros((1 << (least - 1).bit_length(),), _EDGE)
-        _rehash(tree.edges, edges)
-    return Tree(progress, text, nodes, edges)
+        if least > len(larger):
+            larger, copied = aligned_zeros((1 << (least - 1).bit_length(),), _EDGE), 0
+        _rehash(edges[copied:], larger)
+        return Tree(progress, text, nodes, larger, _NO_EDGES)
+    if max_length is not None and n_edges > _NEARLY_FULL * len(edges) > _PLACES_PER_SLICE:
+        if len(larger) == 0:
+            larger, copied = aligned_zeros((2 * len(edges),), _EDGE), 0
+        _rehash(edges[copied : copied + _PLACES_PER_SLICE], larger)
+        progress["copied"] = copied + _PLACES_PER_SLICE
+        if copied + _PLACES_PER_SLICE >= len(edges):
+            edges, larger = larger, _NO_EDGES
+    return Tree(progress, text, nodes, edges, larger)
 
 
 def indexed(tree: Tree, steps: int = 2 * MAX_LENGTH) -> Tree:
@@ -136,13 +152,12 @@ def edge_of(edges: Records, parent: int, symbol: int) -> Record:
 def _rehash(old: Records, new: Records) -> None:
     for edge in old:
         if edge.child != ABSENT:
-            _fill(
-                edge_of(new, edge.parent, edge.symbol),
-                edge.parent,
-                edge.symbol,
-                edge.child,
-                edge.more,
-            )
+            _copy(edge, new)
+
+
+@inline
+def _copy(edge: Record, edges: Records) -> None:
+    _fill(edge_of(edges, edge.parent, edge.symbol), edge.parent, edge.symbol, edge.child, edge.more)
 
 
 @inline
@@ -179,6 +194,8 @@ def _set_child(tree: Tree, parent: int, symbol: int, child: int) -> None:
             node.more = symbol
             tree.progress[0].n_edges += 1
         edge.child = child
+        if len(tree.next_edges) > 0:
+            _copy(edge, tree.next_edges)
 
 
 @inline

@@ -38,10 +38,12 @@ class Text(Holder):
 
     @property
     def nbytes(self) -> int:
-        progress, text, nodes, _ = self.tree
+        """Without the old hash table, while a larger one is being filled."""
+        progress, text, nodes, edges, next_edges = self.tree
         unwritten = arrays.unwritten_bytes(text, progress[0].length)
         unwritten += arrays.unwritten_bytes(nodes, progress[0].n_nodes)
         unwritten += arrays.unwritten_bytes(self.features, progress[0].length)
+        unwritten += edges.nbytes * (len(next_edges) > 0)
         return arrays.nbytes(self.tree) + self.features.nbytes - unwritten
 
     @property

@@ -84,3 +84,20 @@ def test_a_bad_symbol_is_named_and_changes_nothing(bad):
             call()
         assert repr(bad) in str(error.value)
     assert pickle.dumps(tree) == before
+
+
+@given(st.integers(0, 99), st.sampled_from([3, 40, 300]))
+def test_a_hash_table_copied_in_slices_holds_the_same_edges(seed, interval):
+    def edges(tree):
+        return sorted(tree.edges[tree.edges["child"] != ukkonen.ABSENT].tolist())
+
+    text = np.random.default_rng(seed).integers(12, size=3_000)
+    live, n_copying = ukkonen.new_tree(text), 0
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(ukkonen, "_PLACES_PER_SLICE", 64)
+        while live.progress[0].indexed < len(text):
+            live = ukkonen.with_room(live, 0, 16, len(text))
+            n_copying += len(live.next_edges) > 0
+            live = ukkonen.indexed(live, interval)
+    assert n_copying > 0
+    assert edges(live) == edges(ukkonen.indexed(ukkonen.new_tree(text)))
