@@ -27,8 +27,11 @@ _RECOUNT_EVERY = 256  # readings, since a forecaster's memory may grow
 
 
 def _cold_score(n_learnt: int) -> Surprise:
-    """The warm-up's score: low and falling, so that river's filters take none for an alarm."""
-    return Surprise(1 / (1 + n_learnt))
+    """The warm-up's score: low and falling, so that river's filters take none for an alarm.
+
+    It stays above the jitter of an all but certain stream, or a quantile would sink into that.
+    """
+    return Surprise(0.25 + 0.75 / (1 + n_learnt))
 
 
 class SymbolMonitor:

@@ -68,7 +68,7 @@ def test_an_echo_hides_no_new_symbol(rate):
 @each_rule
 def test_an_alarm_hides_no_anomaly_of_another_key(rate):
     events = [{"case": case, "event": symbol} for symbol in CYCLE for case in (0, 1)]
-    events[3000]["event"] = events[3001]["event"] = "a"
+    events[3000]["event"], events[3001]["event"] = "a", "e"
     assert alarms(so.SurpriseDetector(so.Predictor(key="case"), "event", rate), events) == [
         3000,
         3001,
