@@ -3,32 +3,45 @@
     python -m benchmarks.tuning --data FOLDER [NAME ...]
 
 Kernels take their constants when they are compiled, so each trial is a new process. It prints the
-best values; copy them into `network.py` by hand.
+best values; copy them into the modules by hand.
 """
 
 import argparse
 import multiprocessing
 import os
 import tempfile
+from importlib import import_module
 from pathlib import Path
 from statistics import geometric_mean
 
+# By module. Of a pair, the first is for contexts without backoff.
 CONSTANTS = [
-    *("_STRENGTH", "_STRENGTH_PER_DIGIT", "_ESTIMATE_STEP", "_RECENCY_STEP", "_MATCH_STEP"),
-    *("_SET_ESTIMATE_STEP", "_SET_RECENCY_STEP", "_LOGIT_STEP", "_LOGIT_SLOWING"),
+    *(f"network.{name}:{k}" for name in ("_STRENGTHS", "_STRENGTHS_PER_VALUE") for k in (0, 1)),
+    *("network._LOGIT_STEPS:0", "network._LOGIT_STEPS:1", "network._FIRST_LOGIT_STEP"),
+    *("weights._ESTIMATE_STEP", "weights._RECENCY_STEP", "weights._MATCH_STEP", "rows._SLOWING"),
 ]
 LONGEST = 200_000  # symbols of each stream
 LEAST_GAIN = 2e-4  # of the bits, for a change to be kept
+
+
+def constant(name, value=None):
+    """A constant's value, after it is set to any that is given."""
+    path, _, index = name.partition(":")
+    module, attribute = path.split(".")
+    members = vars(import_module(f"streamoom.predictors.parts.context_mixing.{module}"))
+    holder, key = (members[attribute], int(index)) if index else (members, attribute)
+    if value is not None:
+        holder[key] = type(holder[key])(value)
+    return float(holder[key])
 
 
 def measure(changes, folder):
     """In a new process: the constants, and the mean bits on the tuning and the held-out streams."""
     import streamoom as so
     from benchmarks import data
-    from streamoom.predictors.parts.context_mixing import network
 
     for name, value in changes.items():
-        setattr(network, name, network.f32(value))
+        constant(name, value)
     streams = [*data.python_files(), *data.hidden_state(30_000, 0)]
     for public in (data.files, data.event_logs, data.words):
         streams += public(folder)
@@ -38,7 +51,7 @@ def measure(changes, folder):
         .mean()
         for stream in streams
     ]
-    values = {name: float(getattr(network, name)) for name in CONSTANTS}
+    values = {name: constant(name) for name in CONSTANTS}
     return values, geometric_mean(bits[::2]), geometric_mean(bits[1::2])
 
 

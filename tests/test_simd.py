@@ -49,6 +49,25 @@ def test_lanes_agree_with_numpy(a, b, position):
 
 
 @kernel
+def rough_operations(a, b, bits, out, sums):
+    x, y = load(a, 0), load(b, 0)
+    store(out[0], 0, simd.rough_log2_ratio(x, y))
+    store(out[1], 0, simd.rough_rsqrt(x))
+    store(out[2], 0, simd.bits_as_lanes(bits))
+    simd.add_saturating(sums, 0, (x - y) * 256)
+
+
+@given(vectors, vectors, st.integers(0, 2**WIDTH - 1), arrays(np.int16, WIDTH))
+def test_rough_and_integer_operations_agree_with_numpy(a, b, bits, sums):
+    out, expected = np.zeros((3, WIDTH), np.float32), sums + np.rint((a - b) * 256)
+    rough_operations(a, b, bits, out, sums)
+    np.testing.assert_allclose(out[0], np.log2(a / b), atol=0.09)
+    np.testing.assert_allclose(out[1], a**-0.5, rtol=0.04)
+    np.testing.assert_array_equal(out[2], bits >> np.arange(WIDTH) & 1)
+    np.testing.assert_array_equal(sums, expected.clip(-(2**15), 2**15 - 1))
+
+
+@kernel
 def double_operations(a, b, count, out):
     x, y = load(a, 0), load(b, 0)
     store(out[0], 0, (x + y) * 0.1 - 1 / y)

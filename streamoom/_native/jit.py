@@ -23,6 +23,8 @@ Record: TypeAlias = Any
 
 # `wide(n)` is an int64 in kernels. Narrower types and literals would each compile a callee anew.
 wide: Callable[[Any], int] = cast(Any, np.int64)
+# `unsigned(n)` is a uint64: as an index it needs no check for a negative number.
+unsigned: Callable[[Any], int] = cast(Any, np.uint64)
 
 # Without its runtime numba counts no references, which makes a call several times cheaper.
 # In return a kernel cannot allocate: its caller passes every array that it writes.

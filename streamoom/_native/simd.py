@@ -25,6 +25,7 @@ _FLOATS = ir.VectorType(ir.FloatType(), WIDTH)
 _INTEGERS = ir.VectorType(_INT32, WIDTH)
 _MANTISSA_BITS = 23
 _ONE_AS_BITS = 127 << _MANTISSA_BITS
+_RSQRT_BITS = 0x5F370000  # a little under 3/2 of those, which centres the error
 
 
 class _LanesType(types.Type):  # type: ignore[misc]
@@ -160,14 +161,19 @@ def _exact_total(builder: Any, vector: Any) -> Any:
     return _fold(builder, doubles, builder.fadd)
 
 
-def _rough_log2(builder: Any, vector: Any) -> Any:
-    bits = builder.sub(builder.bitcast(vector, _INTEGERS), _INTEGERS([_ONE_AS_BITS] * WIDTH))
-    return builder.fmul(builder.sitofp(bits, _FLOATS), _FLOATS([2.0**-_MANTISSA_BITS] * WIDTH))
-
-
 def _rough_exp2(builder: Any, vector: Any) -> Any:
     scaled = builder.fptosi(builder.fmul(vector, _FLOATS([2.0**_MANTISSA_BITS] * WIDTH)), _INTEGERS)
     return builder.bitcast(builder.add(scaled, _INTEGERS([_ONE_AS_BITS] * WIDTH)), _FLOATS)
+
+
+def _rough_log2_ratio(builder: Any, above: Any, below: Any) -> Any:
+    bits = builder.sub(builder.bitcast(above, _INTEGERS), builder.bitcast(below, _INTEGERS))
+    return builder.fmul(builder.sitofp(bits, _FLOATS), _FLOATS([2.0**-_MANTISSA_BITS] * WIDTH))
+
+
+def _rough_rsqrt(builder: Any, vector: Any) -> Any:
+    half = builder.lshr(builder.bitcast(vector, _INTEGERS), _INTEGERS([1] * WIDTH))
+    return builder.bitcast(builder.sub(_INTEGERS([_RSQRT_BITS] * WIDTH), half), _FLOATS)
 
 
 splat = _operation(lambda builder, number: number)
@@ -187,7 +193,8 @@ largest = _operation(
     lambda builder, a: _fold(builder, a, lambda x, y: _larger(builder, x, y)), _element
 )
 # For float32 only. Exact at powers of two and straight in between: a float's bits as an integer.
-rough_log2 = _operation(_rough_log2)
+rough_log2_ratio = _operation(_rough_log2_ratio)  # within 0.09 of log2(a / b); 0 for 0 / 0
+rough_rsqrt = _operation(_rough_rsqrt)  # within 4% of 1 / sqrt
 rough_exp2 = _operation(_rough_exp2)
 
 
@@ -221,6 +228,10 @@ def _load(typing_context: Any, array: Any, start: Any) -> Any:
     return (_held_by(array)(array, start), build) if array.layout == "C" else None
 
 
+def _rounded(builder: Any, floats: Any, vector: Any) -> Any:
+    return builder.trunc(builder.fptosi(_call(builder, "rint", floats), _INTEGERS), vector)
+
+
 def _store(typing_context: Any, array: Any, start: Any, lanes: Any) -> Any:
     """`store(array, start, lanes)`. Integers are rounded, and must fit their type."""
 
@@ -228,11 +239,33 @@ def _store(typing_context: Any, array: Any, start: Any, lanes: Any) -> Any:
         address, vector = _vector_address(context, builder, signature, values)
         raw = values[2]
         if not isinstance(array.dtype, types.Float):
-            raw = builder.trunc(builder.fptosi(_call(builder, "rint", raw), _INTEGERS), vector)
+            raw = _rounded(builder, raw, vector)
         builder.store(raw, address, align=1)
         return context.get_dummy_value()
 
     return (types.none(array, start, _held_by(array)), build) if array.layout == "C" else None
+
+
+def _add_saturating(typing_context: Any, array: Any, start: Any, lanes: Any) -> Any:
+    """`add_saturating(array, start, lanes)`, to signed integers. Sums stop at their limits."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        address, vector = _vector_address(context, builder, signature, values)
+        terms = builder.load(address, align=1, typ=vector), _rounded(builder, values[2], vector)
+        builder.store(_call(builder, "sadd.sat", *terms), address, align=1)
+        return context.get_dummy_value()
+
+    return (types.none(array, start, _LANES), build) if array.layout == "C" else None
+
+
+def _bits_as_lanes(typing_context: Any, bits: Any) -> Any:
+    """`bits_as_lanes(bits)`: 1 in the lane of each bit that is set, and 0 in the others."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        flags = builder.trunc(values[0], ir.IntType(WIDTH))
+        return builder.uitofp(builder.bitcast(flags, ir.VectorType(ir.IntType(1), WIDTH)), _FLOATS)
+
+    return _LANES(types.int64), build
 
 
 def _prefetch(typing_context: Any, array: Any, index: Any) -> Any:
@@ -250,13 +283,14 @@ def _prefetch(typing_context: Any, array: Any, index: Any) -> Any:
     return types.none(array, index), build
 
 
-load, store, prefetch = map(intrinsic, (_load, _store, _prefetch))
+load, store, add_saturating = map(intrinsic, (_load, _store, _add_saturating))
+bits_as_lanes, prefetch = map(intrinsic, (_bits_as_lanes, _prefetch))
 
 
 @inline
 def log2(x: Lanes) -> Lanes:
     """Within 0.001 of the logarithm of positive float32 lanes."""
-    rough = rough_log2(x)
+    rough = rough_log2_ratio(x, 1)
     part = rough - floor(rough)
     return fma(fma(part, -0.15922, 0.42286), part - part * part, rough)
 

@@ -230,12 +230,21 @@ def fetch_place(table: Table, key: int) -> None:
 
 
 @inline
-def fetch_row(table: Table, key: int) -> None:
-    """And, once that has come, the second: most keys are at their home or just after it."""
+def fetch_row(table: Table, key: int) -> int:
+    """And, once that has come, the second. Returns what `find` would, or another row.
+
+    The index holds only half of each key, so check the row's.
+    """
+    # Most keys are at their home or just after it, and most searches end there.
     home = _home(table.places, key)
-    entry, following = table.places[home], table.places[_after(table.places, home)]
-    entry = entry if (entry ^ key) >> 32 == 0 else following
-    prefetch(table.rows, (entry & _LOW_HALF) - 1 if (entry ^ key) >> 32 == 0 and entry else 0)
+    first, second = table.places[home], table.places[_after(table.places, home)]
+    ends_search = -(wide((first ^ key) >> 32 == 0) | wide(first == 0))
+    entry = first & ends_search | second & ~ends_search  # a branch here could not be foreseen
+    if wide((entry ^ key) >> 32 != 0) & wide(entry != 0):
+        return find(table, key)
+    row = wide((entry & _LOW_HALF) - 1)
+    prefetch(table.rows, np.uint64(max(row, 0)))
+    return row
 
 
 @inline

@@ -74,5 +74,9 @@ def beginning_job(sample: Sample, dim: int) -> int:
     return _CLASSIFYING * len(sample.text) + 4 * sample.model_cost(dim)
 
 
+def memory_test(sample: Sample) -> int:
+    return 8 * CALL_COST + 4 * _CLASSIFYING * len(sample.text)
+
+
 def drift_test(block: Sample, dim: int) -> int:
     return 2 * (len(block.text) * block.symbol_cost(dim) + block.model_cost(dim))

@@ -35,6 +35,7 @@ from streamoom.predictors.step import CLOSE, FLUSH, LEARN, REFUSED, SKIP
 from streamoom.predictors.text import Text
 
 _SHORTEST_FLUSH, _USUAL_FLUSH = 256, 4_096  # symbols between two searches for idle keys
+_RARE_FLUSH = 65_536  # the same, while no key is open
 _EARNING_CLAIM = 8
 NO_INPUTS, NO_DETAILS = np.empty((0, 0), np.int64), np.empty((0, 2))
 
@@ -60,6 +61,7 @@ class Engine:
         self.budget = Budget(max_bytes, keyed, needed)
         assert len(parts) <= MOST_PARTS
         self.parts, self.votes = parts, mixer.new_votes(len(parts))
+        self.votes["is_plain"] = [part.markov_order in (0, 1) for part in parts]
         for part in parts:
             part.start(self.budget.usual_for_parts)
         self.text = Text(any(p.needs_text for p in parts), any(p.packs_features for p in parts))
@@ -197,7 +199,8 @@ class Engine:
         heads = self.shared.histories.heads[: self.keys.n_slots]
         # Often enough for a young stream, and seldom enough for the search to cost little.
         n_open = int(np.count_nonzero(heads["length"][FIRST_KEYED:]))
-        interval = max(_SHORTEST_FLUSH, min(self.clock // 4, _USUAL_FLUSH), n_open // 16)
+        longest = _USUAL_FLUSH if n_open else _RARE_FLUSH
+        interval = max(_SHORTEST_FLUSH, min(self.clock // 4, longest), n_open // 16)
         self.shared.schedule["next_flush"] = self.clock + interval
         self._schedule_upkeep()
         for slot in idle_slots(heads, self.shared.stream[0], interval):

@@ -16,8 +16,9 @@ import numpy as np
 from streamoom._native.jit import Record, Records, inline, record
 from streamoom._storage.fields import saved
 
-_RATE = 0.2  # 1 is Bayes' rule, which backs one part; less finds blends, but more slowly
-_EARLY_SHARE, _LEAST_SHARE = 0.3, 1e-6  # the first is divided by the clock
+# A rate of 1 is Bayes' rule, which backs one part; less finds blends, but more slowly.
+_FIRST_RATE, _LAST_RATE, _HALFWAY = 0.3, 0.06, 500
+_EARLY_SHARE, _LEAST_SHARE = 0.05, 1e-6  # the first is divided by the clock
 _SMALLEST_PRODUCT = 1e-200
 # The parts' recent record covers a quarter of the stream, within these limits.
 _SHORTEST_RECORD, _LONGEST_RECORD = 500, 20_000
@@ -25,7 +26,7 @@ _SHORTEST_RECORD, _LONGEST_RECORD = 500, 20_000
 # Symbols over which the parts are judged: at first, after one has woken, and at most.
 FIRST_TRIAL, _SHORT_TRIAL, _LONG_TRIAL = 4_096, 1_024, 16_384
 _LEAST_EARNING = 0.01  # a part's mean weight in a trial
-_TRIAL_WEIGHT = 1e-5
+_TRIAL_WEIGHT = 1e-4
 
 
 class Sleep(NamedTuple):
@@ -47,6 +48,7 @@ VOTE = record(
     recent_bits=saved(np.float64),  # a fading mean, brought up to date by `review`
     reviewed=saved(np.int64),  # the clock at that time
     wakes=saved(np.int64),  # the clock at which its nap ends
+    is_plain=np.bool_,  # whether it sees no more than the last symbol
     index=np.int64,
     state=np.int64,  # where the part's floats begin in a history's state
 )
@@ -74,7 +76,8 @@ def reweigh(votes: Records, n_parts: int, proba: float, clock: int) -> None:
     if n_parts == 1:
         return
     share = _EARLY_SHARE / (clock + 2) + _LEAST_SHARE
-    kept, moved = (1 - _RATE) * (1 - share), _RATE * (1 - share) / proba
+    rate = _LAST_RATE + (_FIRST_RATE - _LAST_RATE) * _HALFWAY / (_HALFWAY + clock)
+    kept, moved = (1 - rate) * (1 - share), rate * (1 - share) / proba
     for k in range(n_parts):
         vote = votes[k]
         vote.weight = vote.weight * (kept + moved * vote.proba) + share * vote.prior
@@ -120,6 +123,11 @@ def end_trial(votes: Records, sleeps: Sequence[Sleep | None], clock: int) -> tup
             ends = min(ends, int(vote.wakes))
     normalise(votes)
     return woken, clock + _SHORT_TRIAL if woken else max(ends, clock + _SHORT_TRIAL)
+
+
+def end_nap(vote: Record, schedule: Record, clock: int) -> None:
+    """Have a sleeping part woken soon."""
+    vote.wakes, schedule.next_trial = clock, min(schedule.next_trial, clock + _SHORT_TRIAL)
 
 
 def put_on_trial(vote: Record) -> None:

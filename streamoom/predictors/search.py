@@ -25,6 +25,7 @@ _MARGIN_FOR_FEW, _MARGIN_FOR_MANY = 1 + 1e-4, 1 - 1e-9
 def _probability(address: Address, code: int) -> float:
     model = pinned_at(address)
     call_parts(model, ALL, "prepare", (code,))
+    call_parts(model, ALL, "fetch", ())
     call_parts(model, ALL, "score", (code,))
     return mixer.mixed(model.votes, len(model.parts))
 

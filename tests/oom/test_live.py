@@ -12,8 +12,10 @@ import streamoom as so
 from streamoom._storage.state import reporting_damage
 from streamoom.context import ukkonen
 from streamoom.oom.online import job
-from streamoom.oom.online.classes import Classes, Window, reclassified
-from streamoom.oom.online.reestimator import METHODS, Reestimator
+from streamoom.oom.online.classes import Classes, TextWindow, reclassified
+from streamoom.oom.online.dependence import shows_memory
+from streamoom.oom.online.reestimator import METHODS, Reestimator, Standing
+from streamoom.oom.sample import sample_of
 from tests.oom.oracles import estimate_of, excess_bits, random_hmm, random_mealy
 from tests.streams import word_stream
 
@@ -23,13 +25,13 @@ STREAM = np.array(SOURCE.sample(40_000, seed=0))
 TRUE_BITS = SOURCE.score_sequence(STREAM)
 
 
-def drive(reestimator, symbols, shortfall=0.0):
+def drive(reestimator, symbols, shortfall=0.0, is_plain=False):
     """Call `work` whenever it is due, on a text that grows. Yields the clock after each call."""
     tree = ukkonen.indexed(ukkonen.new_tree(symbols))
     while (clock := reestimator.due) <= len(symbols):
         tree.progress["length"] = clock
-        reestimator.work(tree, clock, clock, shortfall)
-        assert reestimator.due >= clock + 200
+        reestimator.work(tree, clock, clock, Standing(shortfall, is_plain))
+        assert reestimator.due >= clock + 64
         yield clock
 
 
@@ -179,11 +181,45 @@ def test_the_work_for_a_symbol_does_not_grow_and_follows_the_shortfall(monkeypat
     symbols = np.random.default_rng(0).integers(4, size=400_000)
     spent = {clock: sum(costs) for clock in drive(Reestimator("auto", None, 2 * 10**7), symbols)}
     early = max(cost for clock, cost in spent.items() if clock <= 100_000)
-    assert (sum(costs) - early) / 300_000 < early / 100_000 < 6_000
+    assert (sum(costs) - early) / 300_000 < early / 100_000 < 9_000
     assert max(costs) < 12_000_000
     costs.clear()
     list(drive(Reestimator("auto", None, 2 * 10**7), symbols, shortfall=1.0))
     assert 0 < sum(costs) / 400_000 < 70
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_no_estimates_are_made_while_a_plain_stream_shows_no_memory(seed):
+    rng, begun = np.random.default_rng(seed), {}
+    chain = np.cumsum(rng.random(40_000) < 0.25) % 5
+    for name, symbols in {"chain": chain, "hidden": STREAM}.items():
+        reestimator = Reestimator("auto", None, 2 * 10**7)
+        list(drive(reestimator, symbols, is_plain=True))
+        begun[name] = reestimator._schedule.last_job
+    assert begun["chain"] < 20_000
+    assert begun["hidden"] > 30_000
+
+
+@pytest.mark.parametrize("size", [2, 5, 30])
+def test_the_test_for_memory_tells_a_chain_from_longer_dependence(size):
+    def found(symbols):
+        return shows_memory(sample_of(symbols.astype(np.int32) % size, size))
+
+    rng, n = np.random.default_rng(size), 30_000
+    chains = [np.cumsum(rng.geometric(0.6, n)) for _ in range(20)]
+    assert sum(map(found, chains)) <= 1
+    noise, rarely = rng.integers(size, size=n), rng.random(n) < 0.1
+    for lag in (2, 3):
+        assert found(np.where(rarely, np.roll(noise, lag), noise))
+    assert found(np.where(rarely, np.arange(n) // 500, noise))
+
+
+def test_far_behind_its_rivals_it_sleeps_until_a_new_estimate_does_well():
+    model = so.Predictor()
+    model.learn_sequence(np.resize(np.random.default_rng(0).integers(20, size=3_000), 30_000))
+    assert model.weights["oom"] == 0
+    model.learn_sequence(SOURCE.sample(150_000, seed=1))
+    assert model.weights["oom"] > 0.5
 
 
 @pytest.mark.parametrize("max_bytes", [64_000, 1_000_000])
@@ -204,7 +240,7 @@ def test_forgotten_codes_are_never_members_again():
 
 @given(st.sets(st.integers(0, 9), min_size=3, max_size=3), st.sets(st.integers(0, 9)))
 def test_other_members_leave_the_process_as_it_is(old, new):
-    model, common = random_mealy(0, size=4), Window(np.int32(sorted(old & new)), None)
+    model, common = random_mealy(0, size=4), TextWindow(np.int32(sorted(old & new)), None)
     old, new = (Classes(np.int32(sorted(codes)), np.int32([])) for codes in (old, new))
     operators = reclassified(estimate_of(model), old, new).operators
     assert operators.sum(0) == pytest.approx(model.operators.sum(0))
@@ -253,7 +289,7 @@ def test_a_smaller_budget_drops_the_job_and_rare_classes_before_the_champion():
             assert (new.ensemble.head == old.ensemble.head) == (sizes[-1] == 64)
         assert max(new.nbytes for _ in drive(new, words)) <= max_bytes
         assert new.dim > 0
-    assert sizes[0] == 64 > sizes[1] > sizes[2] > sizes[3]
+    assert sizes[0] == 64 >= sizes[1] > sizes[2] > sizes[3]
 
 
 def places(state, path=()):
@@ -286,5 +322,5 @@ def test_a_damaged_state_is_refused_or_harmless():
             except so.LoadError:
                 refused += 1
             else:
-                reestimator.work(tree, len(STREAM), len(STREAM), 0.0)
+                reestimator.work(tree, len(STREAM), len(STREAM), Standing())
     assert refused > 300

@@ -93,7 +93,8 @@ def test_a_model_says_once_that_it_has_begun_to_forget(caplog):
 
 def test_a_new_symbol_takes_nothing_from_the_one_whose_digits_it_shares():
     model = so.SuffixTreePredictor()
+    model.learn_sequence("fifteen favourites: bcd" * 60)
     model.learn_sequence(["pay", "home"] * 3_000 + [*range(14), "home"])
-    assert model._engine.alphabet.codes[13] % 15 == model._engine.alphabet.codes["pay"]
+    assert model._engine.alphabet.codes[13] - model._engine.alphabet.codes["pay"] == 15
     proba = model.predict_proba_one({})
     assert proba[13] < 0.02 * proba["pay"]

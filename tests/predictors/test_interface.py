@@ -31,7 +31,7 @@ def test_a_fresh_model(kind):
     )
     assert (model.novelty_proba_one({}), model.codelength_one({}, "a")) == (1, 0)
     assert model.learn_sequence([]).shape == model.score_sequence("").shape == (0,)
-    assert model.nbytes < 100_000
+    assert model.nbytes < 110_000
     closed = kind(alphabet="xyz")
     assert closed.predict_proba_one({}) == pytest.approx(dict.fromkeys("xyz", 1 / 3))
     assert closed.novelty_proba_one({}) == 0

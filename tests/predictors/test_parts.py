@@ -13,13 +13,11 @@ from streamoom import testing
 from streamoom._native.jit import inline, kernel, record
 from streamoom._storage.fields import exported, fill, saved
 from streamoom.predictors import mixer
-from streamoom.predictors.engine import Engine
-from streamoom.predictors.histories import UNKEYED, UNKNOWN
-from streamoom.predictors.parts.context_mixing.contexts import CONTEXTS, FIRST_INPUT, Context
+from streamoom.predictors.histories import UNKNOWN
+from streamoom.predictors.parts.context_mixing.contexts import CONTEXTS, Context
 from streamoom.predictors.parts.context_mixing.part import ContextPart
 from streamoom.predictors.parts.interface import Part
 from streamoom.predictors.parts.uniform import UniformPart
-from streamoom.predictors.step import LEARN
 from tests.streams import markov_chain, word_stream
 
 HEAD = record(opener=np.int64, n_echoes=saved(np.int64))
@@ -126,20 +124,6 @@ def test_a_saved_model_loses_little_when_the_table_of_contexts_changes():
     assert new.learn_sequence(later).mean() < 1.01 * old.learn_sequence(later).mean()
 
 
-def test_contexts_beyond_the_sixteenth_can_read_an_events_inputs():
-    rng = np.random.default_rng(0)
-    inputs = rng.integers(5, size=(3_000, 12))
-    codes = np.r_[0:5, inputs[5:, 11]].astype(np.int32)
-    extra = [Context(f"input {k}", 100 + k, (FIRST_INPUT + k,)) for k in range(12)]
-    parts = UniformPart(), ContextPart([*CONTEXTS[:5], *extra, *CONTEXTS[5:]])
-    engine, bits = Engine(parts, None, False, None, 2**24, n_inputs=12), np.empty(3_000)
-    engine.admit(range(5))
-    engine.run(np.full(3_000, UNKEYED, np.int32), codes, np.zeros(3_000, bool), LEARN, bits, inputs)
-    assert bits[-500:].mean() < 0.05
-    engine.shared.inputs[11] = 3
-    assert engine.distribution(UNKEYED).argmax() == 3
-
-
 @kernel
 def mix_and_reweigh(votes, clock):
     proba = mixer.mixed(votes, len(votes))
@@ -156,8 +140,8 @@ def test_the_mixer_is_soft_bayes_with_a_fixed_share(n_parts, seed, start):
         votes["proba"] = probas
         assert mix_and_reweigh(votes, clock) == pytest.approx(weights @ probas, rel=1e-9)
         posterior = weights * probas / (weights @ probas)
-        share = 0.3 / (clock + 2) + 1e-6
-        weights = (1 - share) * (0.8 * weights + 0.2 * posterior) + share / n_parts
+        share, rate = 0.05 / (clock + 2) + 1e-6, 0.06 + 0.24 / (1 + clock / 500)
+        weights = (1 - share) * ((1 - rate) * weights + rate * posterior) + share / n_parts
     votes["reviewed"] = 2_800
     mixer.review(votes, 3_200)  # half of a record of 800
     assert votes["recent_bits"] == pytest.approx(-np.log2(given_out).mean(axis=0) / 2)

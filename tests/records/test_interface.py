@@ -193,7 +193,9 @@ def test_many_symbols_are_searched_and_drawn_with_their_fields():
     best = sorted(proba.items(), key=lambda item: -item[1])[:3]
     assert model.top_k({"f": 7}, 3) == [(symbol, pytest.approx(p)) for symbol, p in best]
     assert best[0] == (490, pytest.approx(0.5, abs=0.15))
-    assert model.sample({"f": 7}, 600, seed=0).count(490) / 600 == pytest.approx(0.5, abs=0.15)
+    assert model.sample({"f": 7}, 600, seed=0).count(490) / 600 == pytest.approx(
+        best[0][1], abs=0.08
+    )
 
 
 GOOD = {"case": 1, "when": datetime(2024, 1, 2), "desk": "new desk", "channel": "mail"}

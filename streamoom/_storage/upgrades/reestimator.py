@@ -26,7 +26,8 @@ def upgraded_reestimator(state: dict[str, Any]) -> dict[str, Any]:
             "word_tree": job["contexts"],
             "n_unseen": job["unseen"],
         }
-    working = {"due": state["due"], "schedule": state["schedule"], "drift": state["watch"]}
+    schedule = {**state["schedule"], "next_test": 0}
+    working = {"due": state["due"], "schedule": schedule, "drift": state["watch"]}
     return {
         "lasting": {**lasting, "models": models, "n_failed": 0},
         "working": {**working, "candidates": candidates, "job": job},

@@ -23,10 +23,10 @@ RATE = 1.85  # these two are the paper's
 ITERATIONS = 100
 
 # Pseudo-counts a column, over the root of its length. Without any, entries collapse to zero.
-_PRIOR, _HMM_PRIOR = 1.5, 0.4
+_PRIOR, _HMM_PRIOR = 1.0, 0.3
 _LONG_COLUMN = 200  # entries, beyond which the prior grows no further
 # That many keep the hidden states from fitting noise. Fewer then predict better from those states.
-_LAST_PRIOR_SHARE = 0.15
+_LAST_PRIOR_SHARE = 0.23
 # An output that shares an operator also has pseudo-occurrences, spread evenly over the states.
 # Without them, a rare one would belong to whichever state it first met.
 _EMISSION_PRIOR, _LAST_EMISSION_SHARE = 2.0, 0.7

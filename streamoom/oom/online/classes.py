@@ -19,7 +19,7 @@ _SURVEYED = 1 << 16  # the latest symbols, which decide
 _FEWEST_KNOWN = 32
 
 
-class Window(NamedTuple):
+class TextWindow(NamedTuple):
     """A stretch of a tree's text, and the packed features at each position, if there are any."""
 
     codes: Codes
@@ -30,8 +30,9 @@ class Window(NamedTuple):
         """Whether so many of its symbols are missing that it has nothing to teach."""
         return bool(np.count_nonzero(self.codes >= 0) < _FEWEST_KNOWN)
 
-    def tail(self, length: int) -> "Window":
-        return Window(self.codes[-length:], None if self.values is None else self.values[-length:])
+    def tail(self, length: int) -> "TextWindow":
+        values = None if self.values is None else self.values[-length:]
+        return TextWindow(self.codes[-length:], values)
 
 
 class Classes(NamedTuple):
@@ -60,7 +61,7 @@ class Classes(NamedTuple):
         require(len(np.unique(self.values)) == len(self.values), "the OOM's inputs")
         return self
 
-    def letters(self, window: Window) -> Codes:
+    def letters(self, window: TextWindow) -> Codes:
         """The window as the filter takes it."""
         n, beyond = self.n_operators, int(self.members.max(initial=-1)) + 1
         table = np.full(beyond + 1 - MISSING, REST, np.int32)  # the marks index it from the end
@@ -83,7 +84,7 @@ def _places(values: Codes, listed: Codes) -> Codes:
     return places
 
 
-def frequent_classes(window: Window, most_operators: int, in_use: Classes) -> Classes:
+def frequent_classes(window: TextWindow, most_operators: int, in_use: Classes) -> Classes:
     """Operators for the most frequent codes, under each value of a feature that has few."""
     codes, values = window.tail(_SURVEYED)
     listed = NO_CLASSES.values

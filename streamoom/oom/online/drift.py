@@ -11,6 +11,7 @@ from streamoom.oom.filter import N_MARKS
 from streamoom.oom.sample import Sample, codelength, finish
 
 BLOCK = 2048  # symbols between two looks
+SHORTEST_BLOCK = 200
 RARELY = 16 * BLOCK  # the same, for a model that trails far behind its peers
 _ALLOWANCE = 0.01  # bits a symbol that are put down to chance
 _CREDITED_LEAD = 0.02  # of its usual lead over the table, a model may lose the rest unnoticed

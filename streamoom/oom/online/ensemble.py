@@ -28,7 +28,7 @@ _HEAD = record(
 )
 
 
-class Ensemble(NamedTuple):
+class OOMEnsemble(NamedTuple):
     head: Records  # (1,)
     members: Codes  # the code of each class, and after MAX_CLASSES of them the hash table
     inputs: Codes  # the value of each
@@ -38,7 +38,7 @@ class Ensemble(NamedTuple):
 
 def new_ensemble(
     estimates: Sequence[Estimate], classes: Classes, weights: Sequence[float], version: int
-) -> Ensemble:
+) -> OOMEnsemble:
     """Lay out those models, with those weights."""
     head, codes = np.zeros(1, _HEAD), classes.members
     head[0] = (version, len(codes) + 1, mask_of(classes.values).view(np.uint32))
@@ -50,15 +50,15 @@ def new_ensemble(
         members[MAX_CLASSES + place % _PLACES] = cls
     layouts, values = pack(estimates)
     layouts["weight"] = weights
-    return Ensemble(head, members, classes.values.copy(), layouts, values)
+    return OOMEnsemble(head, members, classes.values.copy(), layouts, values)
 
 
-def empty_ensemble() -> Ensemble:
+def empty_ensemble() -> OOMEnsemble:
     return new_ensemble([], NO_CLASSES, [], 0)
 
 
 @inline
-def class_of(ensemble: Ensemble, code: int) -> int:
+def class_of(ensemble: OOMEnsemble, code: int) -> int:
     place = np.int64(code)
     while True:
         cls = np.int64(ensemble.members[MAX_CLASSES + (place & (_PLACES - 1))])
@@ -68,7 +68,7 @@ def class_of(ensemble: Ensemble, code: int) -> int:
 
 
 @inline
-def input_of(ensemble: Ensemble, features: int) -> int:
+def input_of(ensemble: OOMEnsemble, features: int) -> int:
     given = wide(0)
     for k in range(1, len(ensemble.inputs)):
         if (ensemble.inputs[k] ^ features) & ensemble.head[0].mask == 0:
@@ -77,14 +77,14 @@ def input_of(ensemble: Ensemble, features: int) -> int:
 
 
 @subroutine
-def restart(ensemble: Ensemble, state: Floats32) -> None:
+def restart(ensemble: OOMEnsemble, state: Floats32) -> None:
     """Set the state to that at a sequence's start."""
     for k in range(len(ensemble.layouts)):
         fresh_state(ensemble.layouts[k], ensemble.values, state, ensemble.layouts[k].n_classes)
 
 
 @inline
-def advance(ensemble: Ensemble, state: Floats32, given: int, cls: int) -> None:
+def advance(ensemble: OOMEnsemble, state: Floats32, given: int, cls: int) -> None:
     """Filter one symbol, and learn nothing."""
     for k in range(len(ensemble.layouts)):
         model = ensemble.layouts[k]
@@ -92,7 +92,7 @@ def advance(ensemble: Ensemble, state: Floats32, given: int, cls: int) -> None:
 
 
 @inline
-def skip(ensemble: Ensemble, state: Floats32, given: int) -> None:
+def skip(ensemble: OOMEnsemble, state: Floats32, given: int) -> None:
     """Filter a symbol that is not known, by the sum of the operators."""
     for k in range(len(ensemble.layouts)):
         model = ensemble.layouts[k]
@@ -100,7 +100,7 @@ def skip(ensemble: Ensemble, state: Floats32, given: int) -> None:
 
 
 @inline
-def predict(ensemble: Ensemble, state: Floats32, given: int, out: Floats) -> None:
+def predict(ensemble: OOMEnsemble, state: Floats32, given: int, out: Floats) -> None:
     """Write the probability of each class."""
     layouts, values = ensemble.layouts, ensemble.values
     if len(layouts) == 0:
@@ -122,7 +122,7 @@ def predict(ensemble: Ensemble, state: Floats32, given: int, out: Floats) -> Non
 
 
 @inline
-def learn(ensemble: Ensemble, state: Floats32, given: int, cls: int) -> None:
+def learn(ensemble: OOMEnsemble, state: Floats32, given: int, cls: int) -> None:
     """Right after `predict` on this state: reweigh the models, and filter the symbol."""
     layouts, values = ensemble.layouts, ensemble.values
     if len(layouts) > 1:

@@ -28,11 +28,13 @@ from streamoom.oom.sample import Fit, Sample, Work, codelength
 MEALY, HMM, ES = FAMILIES = ("mealy", "hmm", "es")
 
 _SLICE = 6_000_000  # nominal nanoseconds
-_FADING = 0.4  # of a candidate's lag, from one job to the next
-_CLOSE_LAG = 30.0  # bits: a candidate within them of the best is refined in every job
+_FADING = 0.7  # of a candidate's lag, from one job to the next
+_CLOSE_LAG = 80.0  # bits: a candidate within them of the best is refined in every job
 _SEARCH_SPACING = 1.5  # how many times longer the stream must be before a family searches again
+_LONGEST_SPACING = 3.0  # by which one searches even if it must go into debt
 _LEAST_GAIN = 1.0  # bits that a rival must save, and by CLG as many for each added dimension
-_FIRST_DIM = 8
+_FIRST_DIM = 4
+_FIRST_REACH = 8  # dimensions that ES looks at
 _NO_LARGER = 0.6  # the share of random starts that keep or lower the dimension
 _MOST_HELD_OUT = 0.35  # of the window
 _DIM_GROWTH = 1.3
@@ -129,8 +131,11 @@ class Job:
         queue = [
             family for family in queue if self.request.age >= _SEARCH_SPACING * searched[family]
         ]
-        while queue and (self._has_credit or not fits):
+        # Refining can use up every budget, and would never leave a poor local optimum.
+        owed = any(self.request.age >= _LONGEST_SPACING * searched[family] for family in queue)
+        while queue and (self._has_credit or not fits or owed):
             family = queue.pop(0)
+            owed = owed and family == ES
             if family == ES:
                 rival = yield from self._spectral_rival(fits.get(ES), candidates.get(ES))
             else:
@@ -215,7 +220,7 @@ class Job:
         """A new estimate by ES, in the dimension that the tables show or in a higher one."""
         sample, tables = self._es_sample, (yield from self._counted())
         dim = holder.estimate.dim if holder else candidate.estimate.dim if candidate else 0
-        reach = self._within_limits(max(2 * dim, _FIRST_DIM))
+        reach = self._within_limits(max(2 * dim, _FIRST_REACH))
         characterizer, evident = yield from spectral_characterizer(tables, reach)
         fits, current = [], dim or evident
         for size in sorted(set(map(self._within_limits, (evident, current + 1 + current // 4)))):

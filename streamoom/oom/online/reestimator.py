@@ -5,6 +5,7 @@ challenge the champion in the ensemble.
 """
 
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,7 +22,14 @@ from streamoom.oom.learn.tables import word_length
 from streamoom.oom.learn.words import frequent_words
 from streamoom.oom.model import OOM, model_of
 from streamoom.oom.online import drift, stored
-from streamoom.oom.online.classes import NO_CLASSES, Classes, Window, frequent_classes, reclassified
+from streamoom.oom.online.classes import (
+    NO_CLASSES,
+    Classes,
+    TextWindow,
+    frequent_classes,
+    reclassified,
+)
+from streamoom.oom.online.dependence import shows_memory
 from streamoom.oom.online.ensemble import empty_ensemble, new_ensemble
 from streamoom.oom.online.job import ES, FAMILIES, HMM, MEALY, Candidate, Job, Request, due_families
 from streamoom.oom.online.limits import MIN_BYTES, Limits, model_bytes
@@ -33,10 +41,19 @@ METHODS = {"suffix_tree": (ES,), "poor_man": (ES,), "clg": (MEALY, HMM), "auto":
 MAX_DIM = 128  # beyond it, one step of linear algebra would be too long a pause
 _USUAL_MAX_DIM = 32  # room for two such states takes 256 bytes for each open key
 _OTHER: tuple[str, ...] = ("streamoom", "other")  # made longer if the stream has that symbol
-_GAP = 256  # symbols between two slices
+_SHORT_GAP, _GAP = 128, 256  # symbols between two slices: in a young stream, and later
+_GAPS_PER_AGE = 32
+_RESTING = 8  # times longer between two looks, while nothing suggests hidden state
 _BYTES_A_SUM = 32  # ES holds four float64 copies of each frequent word's sums
 # A challenger's weight beside the champion's halves with each so many bits of its lag.
 _HALVING_LAG, _LEAST_CHALLENGE = 4.0, 0.02
+
+
+class Standing(NamedTuple):
+    """How the OOM has lately done beside the predictors that it is mixed with."""
+
+    shortfall: float = 0.0  # by which it trails the best of them, as a share of that one's bits
+    is_plain: bool = False  # whether none does better than those that see only the last symbol
 
 
 class Reestimator:
@@ -51,7 +68,7 @@ class Reestimator:
         )
         self.state_width = 2 * padded(max_dim)
         self.ensemble = empty_ensemble()
-        self.due = _GAP
+        self.due = MIN_WINDOW
         self.n_failed = 0  # re-estimations that a numerical failure ended
         self._classes = NO_CLASSES
         self._models: list[Estimate] = []  # those in the ensemble
@@ -95,27 +112,40 @@ class Reestimator:
         return model_of(champion, [*named, other], inputs or None, other)
 
     def work(
-        self, tree: Tree, clock: int, appended: int, shortfall: float, values: Codes | None = None
+        self,
+        tree: Tree,
+        clock: int,
+        appended: int,
+        standing: Standing,
+        values: Codes | None = None,
     ) -> None:
-        """Do one slice. `shortfall` is the bits a symbol by which the OOM trails its best peer.
+        """Do one slice.
 
         `values` holds the packed features for each position of the tree's text.
         """
         schedule, n = self._schedule, int(tree.progress[0]["length"])
-        text = Window(tree.text[:n], None if values is None else values[:n])
-        schedule.earn(clock, appended, shortfall)
-        if schedule.is_far_behind and len(self._models) > 1:
+        text = TextWindow(tree.text[:n], None if values is None else values[:n])
+        schedule.earn(clock, appended, standing.shortfall, self._classes.n_outputs)
+        rests = standing.is_plain and appended < schedule.next_test
+        if (rests or schedule.is_far_behind) and len(self._models) > 1:
             self._keep_champion(self._classes)  # challengers would not pay for their time
         self._look_for_change(text, appended)
-        available = min(n, self._limits.window)
-        if self._job is None and (length := schedule.window(available, appended)):
-            self._begin(tree, text.tail(length), appended)
+        length = schedule.window(min(n, self._limits.window), appended)
+        if self._job is None and length and not rests:
+            is_doubtful = standing.is_plain and not schedule.is_young(appended)
+            self._begin(tree, text.tail(length), appended, is_doubtful)
         if self._job is not None:
             schedule.credit -= self._job.take_slice()
             if self._job.candidates is not None:
                 self._end(self._job)
-        idle = min(max(_GAP, (appended - schedule.since) // 16), drift.BLOCK)
-        self.due = clock + (_GAP if self._job else idle)
+        age = appended - schedule.since
+        gap = max(age // _GAPS_PER_AGE, min(age, _SHORT_GAP), MIN_WINDOW)
+        idle = min(gap, drift.BLOCK) * (_RESTING if rests or schedule.is_far_behind else 1)
+        self.due = clock + (min(gap, _GAP) if self._job else idle)
+
+    def invalidate_states(self) -> None:
+        """Make every history's state be worked out anew."""
+        self.ensemble.head["version"] += 1
 
     def forget_codes(self, forgotten: Flags) -> None:
         """Take their classes from those codes. The text must no longer hold them."""
@@ -124,16 +154,16 @@ class Reestimator:
         if forgotten[members := self._classes.members].any():
             self._keep_champion(self._classes._replace(members=members[~forgotten[members]]))
 
-    def _sample(self, window: Window, classes: Classes) -> Sample:
+    def _sample(self, window: TextWindow, classes: Classes) -> Sample:
         return self._limits.sample(classes.letters(window), classes)
 
-    def _look_for_change(self, text: Window, appended: int) -> None:
+    def _look_for_change(self, text: TextWindow, appended: int) -> None:
         schedule, test = self._schedule, self._drift
         block = text.tail(min(drift.BLOCK, self._limits.window))
         period = drift.RARELY if schedule.is_far_behind else drift.BLOCK
-        if not self._models or len(block.codes) < MIN_WINDOW or appended - test.position < period:
+        if not self._models or appended - test.position < period:
             return
-        if block.is_blank:
+        if len(block.codes) < drift.SHORTEST_BLOCK or block.is_blank:
             return
         sample = self._sample(block, self._classes)
         self._drift = test = test.after(self._champion, sample, appended)
@@ -143,13 +173,19 @@ class Reestimator:
             schedule.start_anew(test.onset + len(block.codes) // 2)
             self._drift, self._job, self._candidates = test.afresh(), None, {}
 
-    def _begin(self, tree: Tree, window: Window, appended: int) -> None:
+    def _begin(self, tree: Tree, window: TextWindow, appended: int, is_doubtful: bool) -> None:
+        """Begin a job. If it `is_doubtful` that there is hidden state, the window must show it."""
         schedule, word_tree = self._schedule, None
         if window.is_blank:
             schedule.last_job = appended
             return
         classes = frequent_classes(window, self._limits.n_operators, self._classes)
         sample, age = self._sample(window, classes), appended - schedule.since
+        if is_doubtful and classes.n_inputs == 1:
+            schedule.credit -= costs.memory_test(sample)
+            if not shows_memory(sample):
+                schedule.put_off_test(appended, len(sample.text))
+                return
         due = due_families(METHODS[self._method], self._candidates, age)
         # The tree knows nothing of inputs, so with them ES is poor man's.
         if ES in due and self._method != "poor_man" and classes.n_inputs == 1:

@@ -10,17 +10,20 @@ from typing import Annotated
 
 from streamoom._storage.fields import Saved
 
-MIN_WINDOW = 200
+MIN_WINDOW = 64
 MAX_BUDGET = 1_000_000_000  # also bounds the work that loading a pending job redoes
 _FIRST_CREDIT = 4_000_000  # lets the first estimates show whether hidden state pays
 # Credit a symbol: when level with the best peer, when near it, and when far behind.
-_FULL_RATE, _NEAR_RATE, _LEAST_RATE = 4000, 200, 30
-_LEVEL, _NEAR = 0.04, 0.3  # bits a symbol of shortfall, at which the first two are halved
+_FULL_RATE, _NEAR_RATE, _LEAST_RATE = 4000, 200, 12
+_LEVEL, _NEAR = 0.07, 0.15  # the shortfalls at which the first two are halved
 # Unless the OOM clearly leads, the rate falls as the stream goes on without a change.
-_CLEAR_LEAD, _HALVING_AGE, _LEAST_NOVELTY = 0.01, 100_000, 0.1
+_CLEAR_LEAD, _HALVING_AGE, _LEAST_NOVELTY = 0.005, 100_000, 0.1
 # A young stream earns more: there the search for a structure saves the most bits.
-_HEAD_START, _YOUNG = 40_000_000, 1000
-_NEW_SHARE = 0.25  # of the window must be new for a job to be worth while
+_HEAD_START, _YOUNG = 120_000_000, 1000
+_FEW_CLASSES = 16  # among more, an early estimate seldom pays
+_NEW_SHARE = 0.1  # of the window must be new for a job to be worth while
+_UNTESTED_AGE = 600  # until then, a stream is too short to show that it has no hidden state
+_RETESTED_SHARE = 0.25  # of the window is new, when a stream that showed none is tested again
 # Credit for each position of the window: to refine one candidate, and to search in all of them.
 _LEAST_JOB, _THOROUGH_JOB = 300, 2000
 _STALE_SHARE = 0.6  # of the window is new, when a shorter one is better than waiting for credit
@@ -39,6 +42,7 @@ class Schedule:
     # Positions in the tree's text:
     since: Annotated[int, Saved()] = 0  # where the stream last changed
     last_job: Annotated[int, Saved()] = 0
+    next_test: Annotated[int, Saved()] = 0  # for memory, after the stream showed none
 
     @property
     def budget(self) -> int:
@@ -48,13 +52,13 @@ class Schedule:
     def is_far_behind(self) -> bool:
         return self.rate <= 2 * _LEAST_RATE
 
-    def earn(self, clock: int, appended: int, shortfall: float) -> None:
+    def earn(self, clock: int, appended: int, shortfall: float, n_classes: int) -> None:
         """Add the credit for the symbols since the last call, at a rate that the shortfall sets."""
         self.since = min(self.since, appended)
         age = appended - self.since
         novelty = max(_LEAST_NOVELTY, 1 / (1 + age / _HALVING_AGE))
         full_rate = _FULL_RATE * (1 if shortfall < -_CLEAR_LEAD else novelty)
-        full_rate += _HEAD_START / (_YOUNG + age)
+        full_rate += _HEAD_START / (_YOUNG + age) * min(_FEW_CLASSES / n_classes, 1) ** 3
         behind = min(shortfall, 100) if shortfall > 0 else 0
         level, near = (1 / (1 + (behind / scale) ** 4) for scale in (_LEVEL, _NEAR))
         self.rate = int(max(full_rate * level, _NEAR_RATE * near, _LEAST_RATE))
@@ -65,7 +69,14 @@ class Schedule:
     def start_anew(self, position: int) -> None:
         """The stream changed there. Old debts must not hold up the estimates that it now needs."""
         self.credit, self.reserve = max(self.credit, self.reserve), 0
-        self.since = max(self.since, position)
+        self.since, self.next_test = max(self.since, position), 0
+
+    def is_young(self, appended: int) -> bool:
+        return appended - self.since < _UNTESTED_AGE
+
+    def put_off_test(self, appended: int, length: int) -> None:
+        """A window of that length has shown no memory."""
+        self.next_test = appended + int(length * _RETESTED_SHARE)
 
     def window(self, available: int, appended: int) -> int:
         """How many of the last positions a job should take now, or 0."""

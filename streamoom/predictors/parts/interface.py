@@ -9,7 +9,7 @@ mixer. In the order of a step they are as follows, and those marked * are requir
   * predict(slot)                  Work out all that does not depend on the next symbol.
     prepare(code)                  Begin to fetch what scoring this code will read.
     observe(slot, code, learning)  The code joins the history, so `score` must not read that.
-    fetch()                        Go on fetching, now that the first reads have arrived.
+    fetch()                        Go on from what `prepare` has fetched.
   * score(code)                    Set `vote.proba`. The code `UNKNOWN` stands for any new symbol.
     learn(slot, code, is_new)      Follows `score` and the update of the totals. Set
                                    `schedule.waiting` to have `grow` called.

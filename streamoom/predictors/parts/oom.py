@@ -27,10 +27,10 @@ from streamoom.oom.model import OOM
 from streamoom.oom.online import ensemble as ooms
 from streamoom.oom.online import inputs
 from streamoom.oom.online.classes import MAX_CLASSES, REST
-from streamoom.oom.online.ensemble import Ensemble, class_of, input_of
+from streamoom.oom.online.ensemble import OOMEnsemble, class_of, input_of
 from streamoom.oom.online.inputs import Numbering
 from streamoom.oom.online.limits import MIN_BYTES
-from streamoom.oom.online.reestimator import Reestimator
+from streamoom.oom.online.reestimator import Reestimator, Standing
 from streamoom.predictors import mixer, offers
 from streamoom.predictors.histories import (
     PIECE,
@@ -41,6 +41,7 @@ from streamoom.predictors.histories import (
     features_back,
     set_features,
 )
+from streamoom.predictors.mixer import Sleep
 from streamoom.predictors.offers import Search
 from streamoom.predictors.parts.interface import Part
 from streamoom.predictors.records.schema import LABEL_BYTES, Schema
@@ -49,6 +50,9 @@ from streamoom.predictors.totals import unit_and_novelty
 
 # Its share of the parts' memory: beside the context mixer, and with no rival.
 _RIVALLED_SHARE, _SOLE_SHARE = 2 / 17, 2 / 7
+_SLEEP = Sleep(behind=0.3, nap=65_536)  # a new estimate ends the nap sooner
+_FEWEST_BITS = 0.5  # a symbol; beside fewer, a large share is still little
+_LEAST_LEAD = 0.003  # bits a symbol, for a part with a long memory to count as better
 _MOST_LABELS = 32  # of each feature, where no other part reads the fields
 _ABSENT = ("streamoom", "absent")  # as an input, since None is no symbol
 
@@ -62,7 +66,7 @@ _HEAD = record(
 
 
 @inline
-def _advance(ensemble: Ensemble, state: Floats32, given: int, code: int) -> None:
+def _advance(ensemble: OOMEnsemble, state: Floats32, given: int, code: int) -> None:
     if code == SKIPPED:
         ooms.skip(ensemble, state, given)
     else:
@@ -70,7 +74,7 @@ def _advance(ensemble: Ensemble, state: Floats32, given: int, code: int) -> None
 
 
 @subroutine
-def _refilter(ensemble: Ensemble, histories: Histories, slot: int, state: Floats32) -> None:
+def _refilter(ensemble: OOMEnsemble, histories: Histories, slot: int, state: Floats32) -> None:
     """Carry a history over to new OOMs."""
     ooms.restart(ensemble, state)
     for lag in range(min(histories.heads[slot].length, PIECE), 0, -1):
@@ -89,7 +93,7 @@ def _probability(hidden: "HiddenState", symbols: Records, code: int) -> float:
 
 class HiddenState(NamedTuple):
     head: Records  # (1,)
-    ensemble: Ensemble
+    ensemble: OOMEnsemble
     classes: Floats  # their probabilities, for the history in question
     numbering: Numbering
 
@@ -165,6 +169,15 @@ class HiddenState(NamedTuple):
                 return
 
 
+def _standing(votes: Records, index: int, clock: int) -> Standing:
+    mixer.review(votes, clock)
+    bits = np.where(votes["prior"] > 0, votes["recent_bits"], np.inf)
+    is_plain = bits[votes["is_plain"]].min(initial=np.inf) < bits.min() + _LEAST_LEAD
+    # On trial after a nap, it has no record yet.
+    own, bits[index] = bits[index] if votes[index].earning else np.inf, np.inf
+    return Standing(float((own - bits.min()) / max(bits.min(), _FEWEST_BITS)), bool(is_plain))
+
+
 class OOMPart(Part):
     """If `rivalled`, it spends less on re-estimation while other parts predict better.
 
@@ -185,6 +198,7 @@ class OOMPart(Part):
         self._schema, self._own_schema = schema, None if rivalled else schema
         self._n_features = min(len(schema.features), inputs.MAX_FEATURES) if schema else 0
         self.packs_features = self._n_features > 0
+        self.sleep = _SLEEP if rivalled and not self.packs_features else None
 
     def start(self, max_bytes: int) -> None:
         share = _RIVALLED_SHARE if self._rivalled else _SOLE_SHARE
@@ -205,14 +219,16 @@ class OOMPart(Part):
 
     def work(self, shared: Shared, votes: Records, index: int) -> None:
         clock, written = int(shared.stream[0].clock), int(shared.stream[0].written)
-        mixer.review(votes, clock)
-        rivals = np.delete(votes, index)
-        shortfall = float(
-            votes[index].recent_bits - rivals["recent_bits"][rivals["prior"] > 0].min()
-        )
-        features = shared.text_features if self.packs_features else None
-        self.reestimator.work(shared.tree, clock, written, shortfall * self._rivalled, features)
+        standing = _standing(votes, index, clock) if self._rivalled else Standing()
+        features, before = shared.text_features if self.packs_features else None, self.arrays
+        self.reestimator.work(shared.tree, clock, written, standing, features)
         self._follow_reestimator(shared)
+        if self.arrays is not before and votes[index].prior == 0:
+            mixer.end_nap(votes[index], shared.schedule[0], clock)
+
+    def wake(self, shared: Shared) -> None:
+        self.reestimator.invalidate_states()
+        self._catch_up(shared)
 
     def forget(self, shared: Shared, forgotten: Flags, since: int) -> None:
         self.reestimator.forget_codes(forgotten)
@@ -222,10 +238,14 @@ class OOMPart(Part):
         ensemble = self.reestimator.ensemble
         self.due, self.n_failures = self.reestimator.due, self.reestimator.n_failed
         if ensemble is not self.arrays.ensemble:
-            named = ensemble.members[1 : ensemble.head[0].n_classes]
-            self.arrays.head["named_tally"] = shared.symbols["tally"][named].sum()
             self.arrays = self.arrays._replace(ensemble=ensemble)
-            shared.schedule["epoch"] += 1
+            self._catch_up(shared)
+
+    def _catch_up(self, shared: Shared) -> None:
+        ensemble = self.arrays.ensemble
+        named = ensemble.members[1 : ensemble.head[0].n_classes]
+        self.arrays.head["named_tally"] = shared.symbols["tally"][named].sum()
+        shared.schedule["epoch"] += 1
 
     @property
     def nbytes(self) -> int:

@@ -32,7 +32,7 @@ from streamoom._native.simd import (
 )
 from streamoom._storage.fields import saved
 from streamoom.context.table import Table
-from streamoom.predictors.records import effects as contexts
+from streamoom.predictors.records import effects
 from streamoom.predictors.records.effects import BITS_PER_NAT, Effects
 from streamoom.predictors.records.situations import BURST, FIRST_FIELD, PLACES_PER_FIELD
 
@@ -79,7 +79,7 @@ def correct(correction: Correction, table: Table, digit: Record, place: int) -> 
     first = log2(load(digit.proba, 0) + (1 - allowed))
     store(own.first, 0, first)
     trust = 1 + trusts[correction.effects.head[0].set].offset + trusts[-1].offset
-    effect = contexts.total_effect(correction.effects, table, place, digit.node)
+    effect = effects.total_effect(correction.effects, table, place, digit.node)
     logits = fma(effect, BITS_PER_NAT, fma(first, trust, (allowed - 1) * 1e6))
     proba = exp2(maximum(logits - largest(logits), _LOWEST_LOGIT)) * allowed
     store(own.proba, 0, proba)
@@ -97,37 +97,37 @@ def correct_in_place(correction: Correction, table: Table, digit: Record) -> Non
 @subroutine
 def learn(correction: Correction, table: Table, digits: Records, n_digits: int, clock: int) -> None:
     """Learn the values of the digits that were corrected."""
-    effects, slope = correction.effects, 0.0
+    fitted, slope = correction.effects, 0.0
     for place in range(n_digits):
         digit, own = digits[place], correction.digits[place]
         _credit_fields(correction, table, place, digit.value)
         outcome, proba = one_hot(digit.value), load(own.proba, 0) * own.scale
-        contexts.set_outcome(effects, place, outcome, proba, load(digit.allowed, 0))
+        effects.set_outcome(fitted, place, outcome, proba, load(digit.allowed, 0))
         slope += total((outcome - proba) * load(own.first, 0)) / BITS_PER_NAT
-    for chosen in (effects.head[0].set, len(correction.trusts) - 1):
+    for chosen in (fitted.head[0].set, len(correction.trusts) - 1):
         trust = correction.trusts[chosen]
         trust.squares = trust.squares * _SQUARES_FADE + slope * slope + 1e-12
         moved = trust.offset + _TRUST_STEP * slope / math.sqrt(trust.squares + _LEAST_SQUARES)
         trust.offset = min(max(moved, -_LARGEST_OFFSET), _LARGEST_OFFSET)
-    contexts.learn(effects, table, n_digits, clock)
+    effects.learn(fitted, table, n_digits, clock)
 
 
 @inline
 def _credit_fields(correction: Correction, table: Table, place: int, value: int) -> None:
     """Add to each field's worth the bits that this digit would have cost more without it."""
-    effects, own, time = correction.effects, correction.own_effects, len(correction.worth) - 1
+    fitted, own, time = correction.effects, correction.own_effects, len(correction.worth) - 1
     for field in range(len(own)):
         store(own, field * WIDTH, splat(0))
-    for k in range(len(effects.contexts)):
-        if effects.rows[place, k] < 0:
+    for k in range(len(fitted.contexts)):
+        if fitted.rows[place, k] < 0:
             continue
-        effect, credited = contexts.effect_of(effects, table, place, k), -1
-        for source in effects.contexts[k].values[:2]:
+        effect, credited = effects.effect_of(fitted, table, place, k), -1
+        for source in fitted.contexts[k].values[:2]:
             field = (source - FIRST_FIELD) // PLACES_PER_FIELD if source >= FIRST_FIELD else time
             if source >= BURST and field != credited:
                 store(own, field * WIDTH, load(own, field * WIDTH) + effect)
                 credited = field
     proba = load(correction.digits[place].proba, 0) * correction.digits[place].scale
     for field in range(len(own)):
-        change = contexts.factor(own[field, value] - load(own, field * WIDTH))
+        change = effects.factor(own[field, value] - load(own, field * WIDTH))
         correction.worth[field] += math.log2(exact_total(proba * change))

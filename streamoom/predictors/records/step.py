@@ -182,22 +182,29 @@ class RecordModel(NamedTuple):
 
     @inline
     def spread(self, shared: Shared, vote: Record, out: Floats, masses: Floats) -> None:
-        network, nodes = self.contexts.network, self.contexts.nodes
+        network, spelling = self.contexts.network, self.contexts.spelling
         walks.spread(
-            network, nodes, (self.correction, self.rows), shared.stream[0], vote, out, masses
+            network, spelling, (self.correction, self.rows), shared.stream[0], vote, out, masses
         )
 
     @inline
     def offer(self, shared: Shared, vote: Record, search: Search, node: int, mass: float) -> None:
-        network, nodes = self.contexts.network, self.contexts.nodes
+        network, spelling = self.contexts.network, self.contexts.spelling
         walks.offer(
-            network, nodes, (self.correction, self.rows), shared.stream[0], vote, search, node, mass
+            network,
+            spelling,
+            (self.correction, self.rows),
+            shared.stream[0],
+            vote,
+            search,
+            node,
+            mass,
         )
 
     @inline
     def draw(self, shared: Shared, vote: Record, search: Search) -> None:
-        network, nodes = self.contexts.network, self.contexts.nodes
-        walks.draw(network, nodes, (self.correction, self.rows), shared.stream[0], search)
+        network, spelling = self.contexts.network, self.contexts.spelling
+        walks.draw(network, spelling, (self.correction, self.rows), shared.stream[0], search)
 
     @inline
     def expect_wait(self, shared: Shared, vote: Record, slot: int) -> None:

@@ -2,16 +2,25 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, ClassVar, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from streamoom._core.symbols import Symbol, brief
 from streamoom._native import arrays
-from streamoom._native.jit import Flags, Floats, Integers, Record, Records, inline, subroutine, wide
+from streamoom._native.jit import (
+    Flags,
+    Floats,
+    Record,
+    Records,
+    inline,
+    record,
+    subroutine,
+    unsigned,
+    wide,
+)
 from streamoom._native.simd import WIDTH
 from streamoom._storage import fields
-from streamoom._storage.fields import SIGNED, saved
 from streamoom._storage.state import State, require
 from streamoom.context import table
 from streamoom.context.matching import (
@@ -21,47 +30,60 @@ from streamoom.context.matching import (
     fetch_ahead,
     has_forked,
 )
-from streamoom.predictors.histories import PIECE, SKIPPED, UNKNOWN, back
+from streamoom.predictors.histories import PIECE, SKIPPED, back
 from streamoom.predictors.mixer import Sleep
 from streamoom.predictors.offers import Search
-from streamoom.predictors.parts.context_mixing import digits, walks
+from streamoom.predictors.parts.context_mixing import cues, digits, walks, weights
 from streamoom.predictors.parts.context_mixing.contexts import (
     CONTEXTS,
-    EXPECTED,
-    FIRST_INPUT,
     MATCH_LENGTH,
-    N_LAGS,
-    SEEN,
+    N_WAITING,
     Context,
     hash_contexts,
+    numbers,
 )
-from streamoom.predictors.parts.context_mixing.digits import NEW, TRAINED, is_node, next_modulus
+from streamoom.predictors.parts.context_mixing.cues import LONGEST_WORD, Cues
+from streamoom.predictors.parts.context_mixing.digits import (
+    ALL_OTHERS,
+    FAVOURITES,
+    OTHER,
+    TRAINED,
+    Spelling,
+    is_node,
+    next_modulus,
+)
 from streamoom.predictors.parts.context_mixing.network import (
     MAX_DIGITS,
-    N_WEIGHT_SETS,
+    ROW_SHIFT,
     Network,
     add_rows,
     fetch_rows,
     learn_digit,
     locate_rows,
     new_network,
-    set_count,
     shared_row,
 )
+from streamoom.predictors.parts.context_mixing.rows import set_count
 from streamoom.predictors.parts.interface import Part
 from streamoom.predictors.shared import Shared
 
-# Sixteen classes of match length, finer where matches are short.
-_LENGTH_BOUNDS = [1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 16, 24, 32, 64, 256]
-_LENGTH_CLASSES = np.searchsorted(_LENGTH_BOUNDS, np.arange(257), "right").astype(np.uint8)
-_FIRST_NODES = 258
 # Where sequences interleave, the others' latest events say much about a symbol that comes now,
 # and mislead about one that will come later. Then the lasting estimate gets this share:
 _LASTING_IF_FROZEN = 0.6  # the history's last symbol was not learnt
 _LASTING_IF_EARLY = 0.1  # nothing has been learnt since that symbol, so the next may be far off
+# Where they do not, the last few learnt still sway the weights, and say little of another.
+_LASTING_IF_APART = 0.15  # a short history's last symbol was not learnt
+_FEW_SYMBOLS = 128  # in such a history
 _INTERLEAVED = 2.0  # the least usual gap between two events of one key
+_MANY_CODES = 100  # above it, costly contexts serve only the first digit
 _SHOWN_CONTEXTS = 3
 _SHOWN = 12  # symbols of the longest match, in `debug_one`
+_MOST_NEW_ROWS = MAX_DIGITS * WIDTH  # in one step
+
+_HEAD = record(
+    n_mixed=(np.uint32, (2, 2)),  # as in `contexts.numbers`
+    serves_fields=np.int64,  # whether the part for fields corrects the digits
+)
 
 
 @subroutine
@@ -74,11 +96,13 @@ def _learn_digits(network: Network, clock: int) -> None:
 
 
 @subroutine
-def _note_rare_code(network: Network, nodes: Records, shared: Shared, code: int) -> None:
+def _note_rare_code(network: Network, spelling: Spelling, shared: Shared, code: int) -> None:
     """After a code's first or second time. A new one must not share its neighbours' probability."""
     symbols, n_codes = shared.symbols, shared.stream[0].n_codes
-    modulus = digits.survey_path(nodes, symbols, n_codes, code)
-    if symbols[code].tally > 1 or modulus <= 1 or nodes[modulus + code % modulus].peak < TRAINED:
+    modulus = digits.survey_path(spelling, symbols, n_codes, code)
+    if symbols[code].tally > 1 or modulus <= ALL_OTHERS or digits.place_of(spelling, code) != OTHER:
+        return
+    if spelling.nodes[modulus + code % modulus].peak < TRAINED:
         return
     now, wider = table.tick(network.table, shared.stream[0].clock), next_modulus(modulus)
     row = network.table.rows[shared_row(network, modulus + code % modulus, now)]
@@ -90,28 +114,34 @@ def _note_rare_code(network: Network, nodes: Records, shared: Shared, code: int)
         elif is_blank:
             tally = 0
             for other in range(first_code, min(n_codes, first_code + WIDTH * wider), wider):
-                tally += symbols[other].tally
+                tally += symbols[other].tally * (digits.place_of(spelling, other) == OTHER)
             set_count(row, value, tally)
             if row.counts[value] >= row.counts[row.latest & 15]:
                 row.latest = value << 4 | value
 
 
 @inline
-def _discount_other_sequences(query: Record, history: Record, stream: Record) -> None:
-    query.lasting, query.recency = 0, 1
+def _mind_other_sequences(query: Record, history: Record, stream: Record, for_fields: bool) -> None:
+    query.lasting, query.recency, query.has_waited = 0, 1, False
+    is_frozen = history.length > 0 and history.written_to < 0 and history.pending == 0
     if stream.usual_gap > _INTERLEAVED:
-        if history.length > 0 and history.written_to < 0 and history.pending == 0:
+        if is_frozen:
             query.lasting, query.recency = _LASTING_IF_FROZEN, 0.5
-        elif history.used == stream.clock and not query.serves_fields:
+        elif history.used != stream.clock:
+            query.has_waited = history.length > 0
+        elif not for_fields:
             query.lasting, query.recency = _LASTING_IF_EARLY, 0.5
-        if query.serves_fields:
+        if for_fields:
             query.recency = 0
+    elif is_frozen and history.length < _FEW_SYMBOLS:
+        query.lasting = _LASTING_IF_APART
 
 
 class ContextMixer(NamedTuple):
+    head: Records  # (1,)
     network: Network
-    values: Integers  # that contexts are made from
-    nodes: Records  # of `digits.NODE`, by their numbers
+    cues: Cues
+    spelling: Spelling
 
     @inline
     def refresh(self, shared: Shared, vote: Record, slot: int) -> None:
@@ -125,46 +155,43 @@ class ContextMixer(NamedTuple):
     @inline
     def predict(self, shared: Shared, vote: Record, slot: int) -> None:
         history, stream = shared.histories.heads[slot], shared.stream[0]
-        query, values = self.network.query[0], self.values
-        for k in range(N_LAGS):
-            values[k] = back(shared.histories, slot, k + 1)
-        values[EXPECTED] = query.expected = expected_symbol(shared.tree, history)
-        values[MATCH_LENGTH] = length_class = _LENGTH_CLASSES[min(history.matched, 256)]
-        values[SEEN] = history.seen
-        for k in range(min(len(shared.inputs), len(values) - FIRST_INPUT)):
-            values[FIRST_INPUT + k] = shared.inputs[k]
+        head, query, values = self.head[0], self.network.query[0], self.cues.values
+        query.expected = cues.read(self.cues, shared, slot)
+        query.expected_place = digits.place_of(self.spelling, query.expected)
         forked = has_forked(shared.tree, history)
-        query.match_kind = 8 * length_class + 2 * (history.hits & 3) + forked
-        query.weight_set = values[0] & (N_WEIGHT_SETS - 1)
+        is_long = wide(cues.is_long(self.cues, history))
+        query.match_kind = 8 * values[MATCH_LENGTH] + 2 * history.hits + forked
+        query.last_symbol_set = weights.BY_LAST_SYMBOL + (values[0] & weights.N_LAST_SYMBOLS - 1)
+        position = history.word_length if is_long else min(history.length, LONGEST_WORD)
+        query.position_set = weights.BY_POSITION + 2 * position
+        query.n_mixed[0] = head.n_mixed[is_long, 0]
+        query.n_mixed[1] = head.n_mixed[is_long, wide(stream.n_codes > _MANY_CODES)]
         query.admits_new = stream.closed_size == 0 or stream.n_known < stream.closed_size
-        _discount_other_sequences(query, history, stream)
-        if query.codes_reused:
-            # A symbol must not find the contexts of a forgotten one that had its code.
-            for k in range(EXPECTED + 1):
-                if 0 <= values[k] < stream.n_codes:
-                    values[k] += wide(shared.symbols[values[k]].n_owners) << 32
-        hash_contexts(self.network.contexts, values)
+        _mind_other_sequences(query, history, stream, head.serves_fields)
+        query.first_context = first = WIDTH * is_long
+        last = first + query.n_mixed[0] + N_WAITING * query.has_waited
+        hash_contexts(self.network.contexts[first:last], values)
 
     @inline
     def prepare(self, shared: Shared, vote: Record, code: int) -> None:
         network, n_codes = self.network, shared.stream[0].n_codes
-        query, remainder, modulus = network.query[0], 0, 1
-        query.n_digits = 0
-        while modulus == 1 or (code != UNKNOWN and is_node(n_codes, remainder, modulus)):
-            digit = network.digits[query.n_digits]
-            digits.set_out(digit, query, self.nodes, shared.stream[0], remainder, modulus)
-            locate_rows(network, digit)
-            digit.value = NEW if code == UNKNOWN else digits.value_of(code, modulus)
-            remainder, modulus = remainder + digit.value * modulus, next_modulus(modulus)
-            query.n_digits += 1
+        query, remainder, modulus = network.query[0], wide(0), wide(FAVOURITES)
+        query.n_digits, value = 0, digits.place_of(self.spelling, code)
+        while is_node(n_codes, remainder, modulus):
+            digit = network.digits[unsigned(query.n_digits)]
+            digit.value = value = value if modulus == FAVOURITES else digits.value_of(code, modulus)
+            if digits.set_out(digit, query, self.spelling, remainder, modulus):
+                locate_rows(network, digit)
+                query.n_digits += 1
+            remainder, modulus = digits.below(self.spelling, remainder, modulus, value)
 
     @inline
     def observe(self, shared: Shared, vote: Record, slot: int, code: int, learning: bool) -> None:
         history = shared.histories.heads[slot]
         expected = expected_symbol(shared.tree, history)
+        cues.observe(self.cues, shared, history, code)
         history.hits = (2 * history.hits + (expected == code)) & 3
         extend_match(shared.tree, history, expected if code == SKIPPED and expected >= 0 else code)
-        fetch_ahead(shared.tree, history, shared.event[0].upcoming, wide(0))
 
     @inline
     def fetch(self, shared: Shared, vote: Record) -> None:
@@ -183,25 +210,29 @@ class ContextMixer(NamedTuple):
 
     @inline
     def learn(self, shared: Shared, vote: Record, slot: int, code: int, is_new: bool) -> None:
-        fetch_ahead(shared.tree, shared.histories.heads[slot], shared.event[0].upcoming, wide(1))
+        history, upcoming = shared.histories.heads[slot], shared.event[0].upcoming
+        fetch_ahead(shared.tree, history, upcoming, wide(0))
         _learn_digits(self.network, shared.stream[0].clock - 1)
+        fetch_ahead(shared.tree, history, upcoming, wide(1))
+        cues.learn(self.cues, shared, code)
+        digits.choose_favourites(self.spelling, shared.symbols, shared.stream[0], code)
         if shared.symbols[code].tally <= 2:
-            _note_rare_code(self.network, self.nodes, shared, code)
-        n_rows = MAX_DIGITS * len(self.network.contexts)
-        if not table.has_room(self.network.table, n_rows) or code + 2 >= len(self.nodes):
+            _note_rare_code(self.network, self.spelling, shared, code)
+        has_room = table.has_room(self.network.table, _MOST_NEW_ROWS)
+        if not has_room or code + 2 >= len(self.spelling.nodes):
             shared.schedule[0].waiting = 1
 
     @inline
     def spread(self, shared: Shared, vote: Record, out: Floats, masses: Floats) -> None:
-        walks.spread(self.network, self.nodes, None, shared.stream[0], vote, out, masses)
+        walks.spread(self.network, self.spelling, None, shared.stream[0], vote, out, masses)
 
     @inline
     def offer(self, shared: Shared, vote: Record, search: Search, node: int, mass: float) -> None:
-        walks.offer(self.network, self.nodes, None, shared.stream[0], vote, search, node, mass)
+        walks.offer(self.network, self.spelling, None, shared.stream[0], vote, search, node, mass)
 
     @inline
     def draw(self, shared: Shared, vote: Record, search: Search) -> None:
-        walks.draw(self.network, self.nodes, None, shared.stream[0], search)
+        walks.draw(self.network, self.spelling, None, shared.stream[0], search)
 
 
 class ContextPart(Part):
@@ -210,13 +241,7 @@ class ContextPart(Part):
     n_lags = PIECE
     memory_share = 9
     sleep: Sleep | None = Sleep(behind=0.3, nap=8_192)  # short, since most streams need it
-    history_fields: ClassVar[dict[str, Any]] = {
-        "generation": saved(np.int64, *SIGNED),  # of the tree that the match refers to
-        "hits": saved(np.int32, 0, 3),  # a bit for each recent symbol: did the match foresee it?
-        "node": saved(np.int32),  # these three are a match, as in `context.matching`
-        "matched": saved(np.int32),
-        "source": saved(np.int32),
-    }
+    history_fields = cues.HISTORY_FIELDS
     arrays: ContextMixer
 
     def __init__(self, contexts: Sequence[Context] = CONTEXTS) -> None:
@@ -227,13 +252,15 @@ class ContextPart(Part):
         self._serves_fields, self.sleep, self.is_needed = True, None, True
 
     def start(self, max_bytes: int) -> None:
-        n_values = max(FIRST_INPUT, *(1 + k for each in self._contexts for k in each.values))
+        head = np.zeros(1, _HEAD)
+        head["n_mixed"] = numbers(self._contexts)
+        head["serves_fields"] = self._serves_fields
         self.arrays = ContextMixer(
+            head,
             new_network(self._contexts, max_bytes // 2),
-            np.zeros(n_values, np.int64),
-            np.zeros(_FIRST_NODES, digits.NODE),
+            cues.new_cues(),
+            digits.new_spelling(),
         )
-        self.arrays.network.query["serves_fields"] = self._serves_fields
         self.reserved_bytes = arrays.nbytes(self.arrays)
 
     @property
@@ -249,13 +276,14 @@ class ContextPart(Part):
         self._table = table.limited(self._table, max_bytes)
 
     def grow(self, shared: Shared) -> None:
-        self._table = table.with_room(self._table, MAX_DIGITS * len(self._contexts))
+        self._table = table.with_room(self._table, _MOST_NEW_ROWS)
         self._make_room_for_nodes(shared)
 
     def _make_room_for_nodes(self, shared: Shared) -> None:
-        if (needed := int(shared.stream[0].n_codes) + 2) > len(self.arrays.nodes):
-            nodes = arrays.enlarged(self.arrays.nodes, 3 * needed // 2)
-            self.arrays = self.arrays._replace(nodes=nodes)
+        head, nodes = self.arrays.spelling
+        if (needed := int(shared.stream[0].n_codes) + 2) > len(nodes):
+            spelling = Spelling(head, arrays.enlarged(nodes, 3 * needed // 2))
+            self.arrays = self.arrays._replace(spelling=spelling)
 
     def wake(self, shared: Shared) -> None:
         shared.stream["generation"] += 1  # no history has followed its match
@@ -270,8 +298,8 @@ class ContextPart(Part):
 
     def _survey(self, shared: Shared) -> None:
         self._make_room_for_nodes(shared)
-        digits.survey_all(self.arrays.nodes, shared.symbols, int(shared.stream[0].n_codes))
-        self.arrays.network.query["codes_reused"] = shared.symbols["n_owners"].any()
+        digits.survey_all(self.arrays.spelling, shared.symbols, int(shared.stream[0].n_codes))
+        self.arrays.cues.head["codes_reused"] = shared.symbols["n_owners"].any()
 
     @property
     def nbytes(self) -> int:
@@ -297,51 +325,51 @@ class ContextPart(Part):
     def _strongest_contexts(self) -> list[str]:
         """For the code that was last scored: the bits that each context's counts have saved."""
         network, found = self.arrays.network, []
-        spelt, weight_set = network.digits[: network.query[0].n_digits], network.query[0].weight_set
-        for k, context in enumerate(self._contexts):
-            if (spelt["rows"][:, k] < 0).any():
+        spelt = network.digits[: network.query[0].n_digits]
+        for lane, context in enumerate(self._contexts):
+            places = [np.flatnonzero(each.found[: each.n_found] & 15 == lane) for each in spelt]
+            if not places or not all(map(len, places)):
                 continue
-            bits = 0.0
-            for digit in spelt:
-                weight = (
-                    network.weights[digit.trusts[k]].weight + network.sets[weight_set].estimate[k]
-                )
-                change = weight * (digit.evidence[k, digit.value] - digit.evidence[k])
-                bits += math.log2(digit.proba @ np.exp2(change.clip(-60, 60)) * digit.scale)
-            first, last = network.table.rows[spelt["rows"][[0, -1], k]]
-            count = min(last.counts[spelt[-1].value], first.tally)
-            found.append((bits, f"{context.name} (count {count} of {first.tally})"))
+            bits, rows = 0.0, []
+            for digit, (k,) in zip(spelt, places, strict=True):
+                evidence = digit.evidence[k, digit.value] - digit.evidence[k]
+                change = np.exp2((digit.estimate_weights[lane] * evidence).clip(-60, 60))
+                bits += math.log2(digit.proba @ change * digit.scale)
+                rows.append(network.table.rows[digit.found[k] >> ROW_SHIFT])
+            count = min(rows[-1].counts[spelt[-1].value], rows[0].tally)
+            found.append((bits, f"{context.name} (count {count} of {rows[0].tally})"))
         found.sort(key=lambda line: -abs(line[0]))
         return [f"  {bits:+.2f} bits  {text}" for bits, text in found[:_SHOWN_CONTEXTS]]
 
     def export(self) -> State:
-        network, names = self.arrays.network, [context.name for context in self._contexts]
-        weights, sets = np.split(network.weights, len(names)), fields.exported(network.sets)
+        network = self.arrays.network
+        sets = fields.exported(network.sets)
         return {
             "table": table.exported(self._table),
+            "cues": fields.exported(self.arrays.cues.head),
+            "spelling": fields.exported(self.arrays.spelling.head),
             "match_weights": fields.exported(network.match_weights),
             "contexts": {
-                name: {
-                    "weights": fields.exported(weights[k]),
-                    "sets": {field: column[:, k].copy() for field, column in sets.items()},
-                }
-                for k, name in enumerate(names)
+                context.name: {field: column[:, lane].copy() for field, column in sets.items()}
+                for lane, context in enumerate(self._contexts)
             },
         }
 
     def restore(self, state: State, shared: Shared) -> None:
         """A context that the state lacks starts afresh, and the others lose nothing."""
         self._table, network = table.restored(self._table, state["table"]), self.arrays.network
+        last_code = int(shared.stream[0].n_codes) - 1
+        fields.fill(self.arrays.cues.head, state["cues"], last_code=max(last_code, 0))
+        spelling = fields.fill(self.arrays.spelling.head, state["spelling"], last_code=last_code)
+        given = spelling[0].favourites[: spelling[0].n_places]
+        n_named = len(set(given.tolist()) - {digits.NOBODY})
+        require(n_named == np.count_nonzero(spelling["favourites"] >= 0), "the favourites")
         fields.fill(network.match_weights, state["match_weights"])
-        weights, sets = (
-            np.split(network.weights, len(self._contexts)),
-            fields.exported(network.sets),
-        )
-        for k, context in enumerate(self._contexts):
+        sets = fields.exported(network.sets)
+        for lane, context in enumerate(self._contexts):
             if learnt := state["contexts"].get(context.name):
-                fields.fill(weights[k], learnt["weights"])
                 for field, column in sets.items():
-                    column[:, k] = learnt["sets"][field]
+                    column[:, lane] = learnt[field]
         fields.fill(network.sets, sets)
         self._survey(shared)
         _check_matches(shared)

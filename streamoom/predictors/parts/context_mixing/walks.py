@@ -7,17 +7,27 @@ the part for fields, whose arrays then correct each digit.
 import math
 from typing import TypeAlias
 
-from streamoom._native.jit import Floats, Record, Records, inline, subroutine, wide
+from streamoom._native.jit import Floats, Record, inline, subroutine, wide
+from streamoom._native.simd import WIDTH, load, store
 from streamoom.context.ranking import NONE
 from streamoom.context.table import Table
 from streamoom.predictors import offers
 from streamoom.predictors.offers import Search
 from streamoom.predictors.parts.context_mixing import digits
-from streamoom.predictors.parts.context_mixing.digits import NEW, is_node, next_modulus
+from streamoom.predictors.parts.context_mixing.digits import (
+    ALL_OTHERS,
+    FAVOURITES,
+    NEW,
+    OTHER,
+    Spelling,
+    is_node,
+    next_modulus,
+)
 from streamoom.predictors.parts.context_mixing.network import (
     MAX_DIGITS,
     Network,
-    find_rows,
+    choose_weights,
+    fetch_rows,
     locate_rows,
     predict_digit,
 )
@@ -25,55 +35,59 @@ from streamoom.predictors.records.correction import Correction, correct_in_place
 
 Corrector: TypeAlias = tuple[Correction, Table] | None
 
-_MOST_CODE_BITS = 4 * MAX_DIGITS + 4
+_MOST_CODE_BITS = 4 * MAX_DIGITS
 
 
 @subroutine
 def predict_digits(network: Network, n_digits: int) -> None:
     for place in range(n_digits):
-        find_rows(network, network.digits[place])
+        choose_weights(network, network.digits[place])
     for place in range(n_digits):
         predict_digit(network, network.digits[place])
 
 
 @subroutine
 def _predict_node(
-    network: Network,
-    nodes: Records,
-    fields: Corrector,
-    stream: Record,
-    remainder: int,
-    modulus: int,
+    network: Network, spelling: Spelling, fields: Corrector, remainder: int, modulus: int
 ) -> None:
     """Put the distribution of one node's digit in the network's first."""
-    digits.set_out(network.digits[0], network.query[0], nodes, stream, remainder, modulus)
-    locate_rows(network, network.digits[0])
+    digit = network.digits[0]
+    if not digits.set_out(digit, network.query[0], spelling, remainder, modulus):
+        store(digit.proba, 0, load(digit.allowed, 0))
+        digit.scale = 1.0
+        return
+    locate_rows(network, digit)
+    fetch_rows(network, digit)
     predict_digits(network, wide(1))
     if fields is not None:
-        correct_in_place(fields[0], fields[1], network.digits[0])
+        correct_in_place(fields[0], fields[1], digit)
 
 
 @inline
 def spread(
     network: Network,
-    nodes: Records,
+    spelling: Spelling,
     fields: Corrector,
     stream: Record,
     vote: Record,
     out: Floats,
     masses: Floats,
 ) -> None:
-    n_codes = stream.n_codes
-    digit, masses[0], modulus = network.digits[0], 1.0, 1
+    n_codes, digit, modulus = stream.n_codes, network.digits[0], ALL_OTHERS
+    _predict_node(network, spelling, fields, wide(0), wide(FAVOURITES))
+    for place, code in enumerate(spelling.head[0].favourites):
+        if code != digits.NOBODY:
+            out[code] += vote.weight * (digit.proba[place] * digit.scale)
+    masses[0] = digit.proba[OTHER] * digit.scale
     while is_node(n_codes, wide(0), modulus):
         wider = next_modulus(modulus)
         # masses[remainder] is that of all codes with that remainder, until it is split.
-        for remainder in range(1 if modulus == 1 else min(modulus, n_codes - modulus)):
-            _predict_node(network, nodes, fields, stream, remainder, modulus)
+        for remainder in range(1 if modulus == ALL_OTHERS else min(modulus, n_codes - modulus)):
+            _predict_node(network, spelling, fields, remainder, modulus)
             scale = digit.scale * masses[remainder]
             for value, code in enumerate(range(remainder, min(n_codes, wider), modulus)):
                 masses[code] = digit.proba[value] * scale
-            if modulus == 1:
+            if modulus == ALL_OTHERS:
                 out[-1] += vote.weight * (digit.proba[NEW] * scale)
         modulus = wider
     for code in range(n_codes):
@@ -83,7 +97,7 @@ def spread(
 @inline
 def offer(
     network: Network,
-    nodes: Records,
+    spelling: Spelling,
     fields: Corrector,
     stream: Record,
     vote: Record,
@@ -92,14 +106,15 @@ def offer(
     mass: float,
 ) -> None:
     digit = network.digits[0]
-    remainder, modulus = digits.named_by(max(node, 1))
-    wider = next_modulus(modulus)
+    remainder, modulus = digits.named_by(max(node, FAVOURITES))
     offers.set_floor(search, vote, 0.0)
-    _predict_node(network, nodes, fields, stream, remainder, modulus)
-    for value in range(digits.n_values(stream.n_codes, remainder, modulus)):
-        child, share = remainder + value * modulus, mass * (digit.proba[value] * digit.scale)
+    _predict_node(network, spelling, fields, remainder, modulus)
+    for value in range(NEW if modulus == ALL_OTHERS else WIDTH):
+        child, wider = digits.below(spelling, remainder, modulus, value)
+        share = mass * (digit.proba[value] * digit.scale)
         if share > 0 and is_node(stream.n_codes, child, wider):
-            peak = 1.0 if value == digit.expected else min(nodes[wider + child].peak, 1.0)
+            is_uneven = value == digit.expected or wider == ALL_OTHERS
+            peak = 1.0 if is_uneven else min(spelling.nodes[wider + child].peak, 1.0)
             # A little less higher up, so that among equal bounds a code is reached at once.
             bound = share * peak * (1 - 1e-7 * (_MOST_CODE_BITS - math.log2(wider)))
             offers.offer(search, vote, bound, wide(NONE), wider + child, share)
@@ -109,16 +124,21 @@ def offer(
 
 @inline
 def draw(
-    network: Network, nodes: Records, fields: Corrector, stream: Record, search: Search
+    network: Network, spelling: Spelling, fields: Corrector, stream: Record, search: Search
 ) -> None:
-    digit, remainder, modulus = network.digits[0], 0, 1
+    digit, remainder, modulus = network.digits[0], wide(0), wide(FAVOURITES)
+    _predict_node(network, spelling, fields, remainder, wide(ALL_OTHERS))
+    known = 1 - digit.proba[NEW] * digit.scale
     while is_node(stream.n_codes, remainder, modulus):
-        _predict_node(network, nodes, fields, stream, remainder, modulus)
-        n_values, total = digits.n_values(stream.n_codes, remainder, modulus), 0.0
-        for value in range(n_values):
+        _predict_node(network, spelling, fields, remainder, modulus)
+        if modulus <= ALL_OTHERS:
+            digit.proba[OTHER] *= known if modulus == FAVOURITES else 0.0
+        total, chosen = 0.0, 0
+        for value in range(WIDTH):
             total += digit.proba[value]
-        point, value = offers.random_point(search) * total, 0
-        while point >= digit.proba[value] and value < n_values - 1:
-            point, value = point - digit.proba[value], value + 1
-        remainder, modulus = remainder + value * modulus, next_modulus(modulus)
+        point = offers.random_point(search) * total
+        for value in range(WIDTH):
+            if digit.proba[value] > 0 and point >= 0:
+                point, chosen = point - digit.proba[value], value
+        remainder, modulus = digits.below(spelling, remainder, modulus, chosen)
     search.head[0].drawn = remainder
