@@ -31,7 +31,7 @@ def drive(reestimator, symbols, shortfall=0.0, is_plain=False):
     while (clock := reestimator.due) <= len(symbols):
         tree.progress["length"] = clock
         reestimator.work(tree, clock, clock, Standing(shortfall, is_plain))
-        assert reestimator.due >= clock + 64
+        assert reestimator.due >= clock + 128
         yield clock
 
 

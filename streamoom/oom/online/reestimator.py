@@ -41,7 +41,7 @@ METHODS = {"suffix_tree": (ES,), "poor_man": (ES,), "clg": (MEALY, HMM), "auto":
 MAX_DIM = 128  # beyond it, one step of linear algebra would be too long a pause
 _USUAL_MAX_DIM = 32  # room for two such states takes 256 bytes for each open key
 _OTHER: tuple[str, ...] = ("streamoom", "other")  # made longer if the stream has that symbol
-_SHORT_GAP, _GAP = 128, 256  # symbols between two slices: in a young stream, and later
+_GAP = 256  # symbols between two slices
 _GAPS_PER_AGE = 32
 _RESTING = 8  # times longer between two looks, while nothing suggests hidden state
 _BYTES_A_SUM = 32  # ES holds four float64 copies of each frequent word's sums
@@ -139,7 +139,7 @@ class Reestimator:
             if self._job.candidates is not None:
                 self._end(self._job)
         age = appended - schedule.since
-        gap = max(age // _GAPS_PER_AGE, min(age, _SHORT_GAP), MIN_WINDOW)
+        gap = max(age // _GAPS_PER_AGE, min(age, _GAP), MIN_WINDOW)
         idle = min(gap, drift.BLOCK) * (_RESTING if rests or schedule.is_far_behind else 1)
         self.due = clock + (min(gap, _GAP) if self._job else idle)
 

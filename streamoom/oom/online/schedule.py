@@ -10,18 +10,18 @@ from typing import Annotated
 
 from streamoom._storage.fields import Saved
 
-MIN_WINDOW = 64
+MIN_WINDOW = 128
 MAX_BUDGET = 1_000_000_000  # also bounds the work that loading a pending job redoes
 _FIRST_CREDIT = 4_000_000  # lets the first estimates show whether hidden state pays
 # Credit a symbol: when level with the best peer, when near it, and when far behind.
 _FULL_RATE, _NEAR_RATE, _LEAST_RATE = 4000, 200, 12
-_LEVEL, _NEAR = 0.07, 0.15  # the shortfalls at which the first two are halved
+_LEVEL, _NEAR = 0.025, 0.15  # the shortfalls at which the first two are halved
 # Unless the OOM clearly leads, the rate falls as the stream goes on without a change.
 _CLEAR_LEAD, _HALVING_AGE, _LEAST_NOVELTY = 0.005, 100_000, 0.1
 # A young stream earns more: there the search for a structure saves the most bits.
-_HEAD_START, _YOUNG = 120_000_000, 1000
+_HEAD_START, _YOUNG = 60_000_000, 1000
 _FEW_CLASSES = 16  # among more, an early estimate seldom pays
-_NEW_SHARE = 0.1  # of the window must be new for a job to be worth while
+_NEW_SHARE = 0.15  # of the window must be new for a job to be worth while
 _UNTESTED_AGE = 600  # until then, a stream is too short to show that it has no hidden state
 _RETESTED_SHARE = 0.25  # of the window is new, when a stream that showed none is tested again
 # Credit for each position of the window: to refine one candidate, and to search in all of them.
