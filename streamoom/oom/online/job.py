@@ -28,8 +28,8 @@ from streamoom.oom.sample import Fit, Sample, Work, codelength
 MEALY, HMM, ES = FAMILIES = ("mealy", "hmm", "es")
 
 _SLICE = 6_000_000  # nominal nanoseconds
-_FADING = 0.7  # of a candidate's lag, from one job to the next
-_CLOSE_LAG = 80.0  # bits: a candidate within them of the best is refined in every job
+_FADING = 0.4  # of a candidate's lag, from one job to the next
+_CLOSE_LAG = 30.0  # bits: a candidate within them of the best is refined in every job
 _SEARCH_SPACING = 1.5  # how many times longer the stream must be before a family searches again
 _LONGEST_SPACING = 3.0  # by which one searches even if it must go into debt
 _LEAST_GAIN = 1.0  # bits that a rival must save, and by CLG as many for each added dimension
