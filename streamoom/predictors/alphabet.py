@@ -1,6 +1,7 @@
 """The symbols that a predictor remembers, and their codes."""
 
 from collections.abc import Collection
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -76,22 +77,22 @@ class Alphabet:
     def stalest(self, last_used: Integers, max_bytes: int) -> Flags:
         """The codes to forget so that `nbytes` falls below that, given when each last came."""
         wanted = max(_FORGOTTEN_AT_ONCE * self._own_bytes, self.nbytes - max_bytes)
+        order = last_used.argsort(kind="stable")
+        order = order[~np.isin(order, self.vacant)]
+        freed = accumulate(map(footprint, map(self.symbols.__getitem__, order.data)))
+        n_symbols = next((n for n, total in enumerate(freed, 1) if total >= wanted), len(order))
         forgotten = np.zeros(len(self.symbols), np.bool_)
-        for code in map(int, last_used.argsort(kind="stable")):
-            if wanted <= 0:
-                break
-            if (symbol := self.symbols[code]) is not None:
-                forgotten[code], wanted = True, wanted - footprint(symbol)
+        forgotten[order[:n_symbols]] = True
         return forgotten
 
     def forget(self, forgotten: Flags) -> None:
-        for code in np.flatnonzero(forgotten).tolist():
-            symbol, self.symbols[code] = self.symbols[code], None
-            del self.codes[symbol]
-            self._own_bytes -= footprint(symbol)
-            self.vacant.append(code)
-            self.n_forgotten += 1
-        self.vacant.sort(reverse=True)
+        codes, symbols = np.flatnonzero(forgotten).tolist(), self.symbols
+        self._own_bytes -= sum(map(footprint, map(symbols.__getitem__, codes)))
+        for code in codes:
+            del self.codes[symbols[code]]
+            symbols[code] = None
+        self.n_forgotten += len(codes)
+        self.vacant[:] = sorted(self.vacant + codes, reverse=True)
 
     def rebuild(self, symbols: list[Symbol]) -> None:
         """Take these as the symbols of the codes, and make all else agree."""

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from streamoom._native.arrays import resized
 from streamoom._native.jit import kernel, record
 from streamoom.context import table as tables
-from streamoom.context.table import MISSING, enter, find, vacate
+from streamoom.context.table import MISSING, enter, fetch_row, find, vacate
 
 ROW = record(key=np.int64, used=np.uint16)
 # Few distinct top halves, so that keys collide and wrap around the index's end.
@@ -14,7 +14,9 @@ keys = st.builds(lambda top, low: (top << 61) + low, st.integers(-2, 1), st.inte
 
 @kernel
 def look_up(table, key, now, adding):
-    row = find(table, key)
+    row, likely = find(table, key), fetch_row(table, key) if len(table.rows) else MISSING
+    # The quick search may give another row, but only one whose key has the same top half.
+    assert likely == row or (likely != MISSING and table.rows[likely].key >> 32 == key >> 32)
     if row == MISSING and adding:
         row = vacate(table, now)
         enter(table, row, key, now)

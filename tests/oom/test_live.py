@@ -286,7 +286,7 @@ def test_a_smaller_budget_drops_the_job_and_rare_classes_before_the_champion():
         if after:
             common = [symbol for symbol in words[:50].tolist() if symbol in after.alphabet]
             assert after.matrix_product(common) == pytest.approx(before.matrix_product(common))
-            assert (new.ensemble.head == old.ensemble.head) == (sizes[-1] == 64)
+            assert (new.ensemble.head == old.ensemble.head) == (max_bytes > 19_000_000)
         assert max(new.nbytes for _ in drive(new, words)) <= max_bytes
         assert new.dim > 0
     assert sizes[0] == 64 >= sizes[1] > sizes[2] > sizes[3]

@@ -61,10 +61,7 @@ _LOWEST_LOGIT = -22.0  # below the largest, so that no digit is ever impossible
 
 _QUERY = record(  # about the history in question
     first_context=np.uint32,  # where its own begin
-    n_mixed=(
-        np.uint32,
-        2,
-    ),  # those of the first softmax: for a first digit, and for a later one
+    n_mixed=(np.uint32, 2),  # those of the first softmax, for a first digit and a later one
     has_waited=np.uint32,
     last_symbol_set=np.uint32,
     position_set=np.uint32,
