@@ -14,13 +14,16 @@ keys = st.builds(lambda top, low: (top << 61) + low, st.integers(-2, 1), st.inte
 
 @kernel
 def look_up(table, key, now, adding):
-    row, likely = find(table, key), fetch_row(table, key) if len(table.rows) else MISSING
-    # The quick search may give another row, but only one whose key has the same top half.
-    assert likely == row or (likely != MISSING and table.rows[likely].key >> 32 == key >> 32)
+    row = find(table, key)
     if row == MISSING and adding:
         row = vacate(table, now)
         enter(table, row, key, now)
     return row
+
+
+@kernel
+def guess_row(table, key):
+    return fetch_row(table, key)
 
 
 def test_an_index_that_grows_in_slices_loses_no_key(monkeypatch):
@@ -48,6 +51,9 @@ def test_a_table_finds_exactly_the_keys_in_its_rows(arrivals, max_rows):
         assert newest is None or newest in rows.values()
         expected = dict.fromkeys(arrivals, MISSING) | {key: row for row, key in rows.items()}
         assert {key: look_up(table, key, now, False) for key in arrivals} == expected
+        for other, row in expected.items():  # the quick search goes by a key's top half
+            likely = guess_row(table, other)
+            assert likely == row or (likely >= 0 and table.rows[likely].key >> 32 == other >> 32)
 
 
 @given(st.lists(keys | st.tuples(st.integers(4, 40), st.booleans()), max_size=150))
