@@ -34,6 +34,7 @@ class Sleep(NamedTuple):
 
     behind: float  # the bits a symbol by which it must also trail the best part
     nap: int  # symbols
+    least_earning: float = _LEAST_EARNING  # the mean weight that keeps it awake all the same
 
 
 VOTE = record(
@@ -109,7 +110,7 @@ def end_trial(votes: Records, sleeps: Sequence[Sleep | None], clock: int) -> tup
     awake, length = votes["prior"] > 0, max(votes["weight_sum"].sum(), 1)
     behind = (votes["bits_sum"] - votes["bits_sum"][awake].min()) / length
     votes["earning"], votes["weight_sum"], votes["bits_sum"] = votes["weight_sum"] / length, 0, 0
-    idle = awake & (votes["earning"] < _LEAST_EARNING)
+    idle = awake & (votes["earning"] < [sleep.least_earning if sleep else 0 for sleep in sleeps])
     woken, ends = [], clock + min(clock, _LONG_TRIAL)
     for index, (vote, sleep) in enumerate(zip(votes, sleeps, strict=True)):
         if not awake[index] and clock >= vote.wakes:

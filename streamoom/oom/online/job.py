@@ -32,6 +32,7 @@ _FADING = 0.4  # of a candidate's lag, from one job to the next
 _CLOSE_LAG = 30.0  # bits: a candidate within them of the best is refined in every job
 _SEARCH_SPACING = 1.5  # how many times longer the stream must be before a family searches again
 _LONGEST_SPACING = 3.0  # by which one searches even if it must go into debt
+_CHEAP_SEARCH = 32  # outputs; among more, that debt would hold up refining for too long
 _LEAST_GAIN = 1.0  # bits that a rival must save, and by CLG as many for each added dimension
 _FIRST_DIM = 4
 _FIRST_REACH = 8  # dimensions that ES looks at
@@ -133,6 +134,7 @@ class Job:
         ]
         # Refining can use up every budget, and would never leave a poor local optimum.
         owed = any(self.request.age >= _LONGEST_SPACING * searched[family] for family in queue)
+        owed = owed and self.sample.n_outputs <= _CHEAP_SEARCH
         while queue and (self._has_credit or not fits or owed):
             family = queue.pop(0)
             owed = owed and family == ES

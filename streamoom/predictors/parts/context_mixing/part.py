@@ -240,7 +240,8 @@ class ContextPart(Part):
     needs_text = True
     n_lags = PIECE
     memory_share = 9
-    sleep: Sleep | None = Sleep(behind=0.3, nap=8_192)  # short, since most streams need it
+    # Its nap is short, since most streams need it. But a little weight does not pay for its time.
+    sleep: Sleep | None = Sleep(behind=0.3, nap=8_192, least_earning=0.1)
     history_fields = cues.HISTORY_FIELDS
     arrays: ContextMixer
 
